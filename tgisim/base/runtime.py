@@ -1,0 +1,121 @@
+"""Where and how kernels run: devices, precision, threads and compilation."""
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, final
+
+import jax
+import numpy as np
+
+from tgisim.base.errors import InputError, unknown
+
+Precision = Literal["float32", "float64"]
+DeviceKind = Literal["auto", "cpu", "gpu"]
+
+# XLA keeps to 256-bit vectors unless told otherwise; processors without wider ones ignore this.
+_COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_KEPT_KERNELS = 64
+_kernels: OrderedDict[Hashable, Any] = OrderedDict()
+_locks: dict[Hashable, threading.Lock] = {}
+_registry = threading.Lock()
+
+
+def find_devices(kind: str) -> list[Any]:
+    """This machine's devices of a kind; "auto" takes the GPUs if there are any."""
+    if kind not in ("auto", "cpu", "gpu"):
+        raise InputError(unknown("device", kind, ["auto", "cpu", "gpu"]))
+    try:
+        return jax.local_devices(backend=None if kind == "auto" else kind)
+    except RuntimeError:
+        raise InputError(
+            f"No {kind.upper()} is available to JAX. For an NVIDIA card, install tgisim with "
+            "the cuda12 or cuda13 extra; or choose the device 'auto'."
+        ) from None
+
+
+def float_type(precision: str) -> np.dtype:
+    """The NumPy type of a named precision."""
+    if precision not in ("float32", "float64"):
+        raise InputError(unknown("precision", precision, ["float32", "float64"]))
+    return np.dtype(precision)
+
+
+def as_arrays(tree: Any, dtype: Any) -> Any:
+    """Every leaf as an array. Python's numbers become floats, so that 104 and 104.0 are alike."""
+
+    def convert(leaf: Any) -> np.ndarray:
+        kind = leaf.dtype.kind if isinstance(leaf, np.ndarray) else "f"
+        return np.asarray(leaf, {"f": dtype, "b": bool}.get(kind, np.int32))
+
+    return jax.tree.map(convert, tree)
+
+
+def count_threads(threads: int | None) -> int:
+    """The threads to use on a CPU: as asked, or one for each core that this process may use."""
+    if threads is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}.")
+    return threads
+
+
+@contextmanager
+def on_device(device: Any) -> Iterator[None]:
+    """Allow 64-bit types and choose the device, for this thread and this block only."""
+    with jax.enable_x64(True), jax.default_device(device):
+        yield
+
+
+@final
+class Compiler:
+    """Compiles kernels, or finds them already compiled, and keeps count of the cost."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        """Wall time during which anything was being compiled."""
+        self.count = 0
+        self._busy = 0
+        self._since = 0.0
+
+    def kernel(
+        self, function: Callable[..., Any], static: Hashable, device: Any, *args: Any
+    ) -> Any:
+        """`function(static, *args)`, compiled for arguments with these shapes and types."""
+        leaves, structure = jax.tree.flatten(args)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        key = (function, static, device, structure, shapes)
+        with _registry:
+            lock = _locks.setdefault(key, threading.Lock())
+        with lock:
+            with _registry:
+                compiled = _kernels.get(key)
+            if compiled is None:
+                with self._timed(), on_device(device):
+                    lowered = jax.jit(function, static_argnums=0).lower(static, *args)
+                    compiled = lowered.compile(_COMPILER_OPTIONS)
+            with _registry:
+                _kernels[key] = compiled
+                _kernels.move_to_end(key)
+                if len(_kernels) > _KEPT_KERNELS:
+                    _locks.pop(_kernels.popitem(last=False)[0], None)
+        return compiled
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        with _registry:
+            self.count += 1
+            self._busy += 1
+            if self._busy == 1:
+                self._since = time.perf_counter()
+        try:
+            yield
+        finally:
+            with _registry:
+                self._busy -= 1
+                if self._busy == 0:
+                    self.seconds += time.perf_counter() - self._since
