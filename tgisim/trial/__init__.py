@@ -1,0 +1,21 @@
+"""Trial designs, and their analysis: endpoints, cuts, tests and boundaries."""
+
+from tgisim.trial._batch import Batch, Layout, run_batch
+from tgisim.trial._design import Design
+from tgisim.trial._protocol import Prepared, prepare
+from tgisim.trial._rules import Cut, Quantity, Recist, Test
+from tgisim.trial._tables import patient_tables
+
+__all__ = [
+    "Batch",
+    "Cut",
+    "Design",
+    "Layout",
+    "Prepared",
+    "Quantity",
+    "Recist",
+    "Test",
+    "patient_tables",
+    "prepare",
+    "run_batch",
+]
