@@ -1,0 +1,113 @@
+"""After the climb: an accurate likelihood, standard errors, and what the data leave open."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tgisim.fitting._marginal import Marginal, softmax
+from tgisim.fitting._optimiser import Objective, Point
+
+StandardErrors = Literal["auto", "scores", "hessian", "sandwich"]
+STANDARD_ERRORS = ("auto", "scores", "hessian", "sandwich")
+
+_TARGET_ERROR = 0.28
+_MOST_CHUNKS = 512
+_HESSIAN_CHUNKS = 16
+# The scores' outer product overstates errors unless there are many patients for each parameter.
+_PATIENTS_FOR_SCORES = 25
+# On theta's scale, a standard error of 2 is an interval of 50 times either way.
+_VAGUE = 2.0
+
+
+def accurate_log_likelihood(
+    marginal: Marginal, values: np.ndarray, first: np.ndarray
+) -> tuple[float, float]:
+    """The log likelihood and its Monte Carlo error, from the `first` chunks and as many more as
+    bring the error of -2 log-likelihood under 0.3."""
+    by_chunk = first
+    while True:
+        shares, total = softmax(by_chunk)
+        n = len(by_chunk)
+        variance = ((shares - 1 / n) ** 2).sum() * n / max(n - 1, 1)
+        needed = min(int(n * 4 * variance / _TARGET_ERROR**2), _MOST_CHUNKS, 8 * n)
+        if not needed > 1.2 * n:
+            # The log of an unbiased mean is low by half its variance.
+            return float((total - np.log(n)).sum() + variance / 2), float(np.sqrt(variance))
+        more = marginal.log_likelihoods(values, marginal.fresh_chunks(needed - n))
+        by_chunk = np.concatenate([by_chunk, more])
+
+
+def quadrature_error(marginal: Marginal, values: np.ndarray) -> float:
+    """How much -2 log-likelihood moves when the hazards' panels are halved, on the same draws."""
+    chunks, splits, totals = marginal.fresh_chunks(2), marginal.splits, []
+    for each in (2 * splits, splits):
+        marginal.split_panels(each)
+        totals.append(softmax(marginal.log_likelihoods(values, chunks))[1].sum())
+    return float(2 * abs(totals[0] - totals[1]))
+
+
+class Uncertainty(NamedTuple):
+    """On theta's scale. Rows are NaN for a parameter on a boundary or not identified."""
+
+    covariance: np.ndarray
+    boundary: np.ndarray
+    unidentified: np.ndarray
+    method: str
+
+
+def uncertainty(objective: Objective, point: Point, method: StandardErrors) -> Uncertainty:
+    """The estimates' covariance. Nothing is repaired: a flat direction loses its errors."""
+    space, theta = objective.space, point.theta
+    if method == "auto":
+        method = "scores" if len(point.weights) >= _PATIENTS_FOR_SCORES * len(theta) else "hessian"
+    noise = objective.score_noise(point)
+    scores = point.information - noise @ noise.T
+    boundary = (theta <= space.lower + 1e-6) | (theta >= space.upper - 1e-6)
+    curvature = scores if method == "scores" else _hessian(objective, point, ~boundary)
+    near_zero = space.has_role("sd", "error", "share") & (theta < np.log(0.3))
+    near_one = space.has_role("correlation", "share") & (np.abs(theta) > 2)
+    boundary |= (near_zero | near_one) & _inverse(curvature, ~boundary, space.centring)[1]
+    covariance, unidentified = _inverse(curvature, ~boundary, space.centring)
+    if method == "sandwich":
+        covariance = covariance @ scores @ covariance
+    withheld = boundary | unidentified
+    covariance[withheld], covariance[:, withheld] = np.nan, np.nan
+    return Uncertainty(covariance, boundary, unidentified, method)
+
+
+def _inverse(
+    curvature: np.ndarray, chosen: np.ndarray, centring: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse among the chosen parameters, and which of them it leaves vague.
+
+    A direction that does not curve down counts as very wide, so it marks all who share in it.
+    """
+    inner = np.ix_(chosen, chosen)
+    back = np.linalg.inv(centring[inner])
+    values, vectors = np.linalg.eigh(back.T @ curvature[inner] @ back)
+    centred = vectors / np.maximum(values, 0.01) @ vectors.T
+    inverse, vague = np.zeros_like(curvature), np.zeros_like(chosen)
+    inverse[inner], vague[chosen] = back @ centred @ back.T, np.diag(centred) > _VAGUE**2
+    return inverse, vague
+
+
+def _hessian(objective: Objective, point: Point, free: np.ndarray) -> np.ndarray:
+    """Minus the Hessian, by differences of the score on fixed draws, a quarter of an SE apart."""
+    marginal, inner = objective.marginal, np.ix_(free, free)
+    chunks = marginal.fresh_chunks(1 if marginal.exact else _HESSIAN_CHUNKS)
+    values, vectors = np.linalg.eigh(point.information[inner])
+    steps = np.zeros((len(free), free.sum()))
+    steps[free] = 0.25 * vectors / np.sqrt(np.maximum(values, 0) + 4)
+    changes = [
+        (
+            objective.at(point.theta - step, chunks).gradient
+            - objective.at(point.theta + step, chunks).gradient
+        )
+        / 2
+        for step in steps.T
+    ]
+    whitened = np.nan_to_num(np.reshape(changes, steps.T.shape) @ steps)
+    back = np.linalg.inv(steps[free])
+    hessian = np.zeros((len(free), len(free)))
+    hessian[inner] = back.T @ (whitened + whitened.T) / 2 @ back
+    return hessian

@@ -1,0 +1,318 @@
+"""One chunk of importance sampling: each patient's likelihood, score and posterior moments."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple, final
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from tgisim_kernels import draws
+from tgisim_kernels.derivatives import finite_or_zero
+from tgisim_kernels.lanes import add, once
+from tgisim_kernels.matrices import apply, cholesky, determinant, identity, multiply
+from tgisim_kernels.special import floored_log
+
+from tgisim.fitting._likelihood import IMPOSSIBLE, log_likelihood
+from tgisim.fitting._proposal import (
+    Frame,
+    Mixture,
+    Moments,
+    Placement,
+    Sampler,
+    draw,
+    place,
+    score_of_placement,
+)
+from tgisim.fitting._timeline import Timeline
+from tgisim.models import (
+    Cohort,
+    Dosing,
+    Model,
+    Skeleton,
+    Solver,
+    by_organ,
+    class_shares,
+    cohort_of,
+    correlation_matrix,
+    skew,
+    varying_parameters,
+)
+
+_MOST_SUBJECTS = 2**24
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What a compilation depends on, besides the arrays' shapes."""
+
+    skeleton: Skeleton
+    solver: Solver
+    block: int
+    """Patients are worked on this many at a time, so that their draws stay in the cache."""
+    n_draws: int
+    n_chunks: int
+
+
+class Subjects(NamedTuple):
+    """Patients, once for each latent class, as the last axis. Their organs fill the first slots."""
+
+    number: Any
+    latent_class: Any
+    covariates: dict[str, Any]
+    organs: Any
+    """[slots, subjects]."""
+    sampled: Any
+    """[slots, subjects]: whether the slot has random effects to integrate out."""
+    timeline: Timeline
+    n_intervals: Any
+    dosing: Dosing | None
+
+
+class Chunk(NamedTuple):
+    """A chunk's results, with the subject as the last axis."""
+
+    log_likelihood: Any
+    score: Any
+    """[parameters, subjects], on the natural scale."""
+    squared_weights: Any
+    slot_log_likelihood: Any
+    """The log mean of each slot's own weights."""
+    lost: Any
+    """The share of draws whose solve failed."""
+    events: Any
+    """The posterior mean of the events' part of the log likelihood."""
+    moments: Moments
+
+
+class _Direct(NamedTuple):
+    """What the likelihood depends on other than through eta."""
+
+    cohort: Cohort
+    coupling: Array | None
+    """What correlations between organs add to the precision of all slots' eta."""
+
+
+def effect_names(model: Model) -> list[str]:
+    """The parameters along the effect axis. A model with no random effect gets an idle one."""
+    return varying_parameters(model) or list(model.kinetics.parameters)[:1]
+
+
+def run_chunks(
+    layout: Layout, values: Array, subjects: Subjects, sampler: Sampler, key: Array
+) -> tuple[Chunk, Placement]:
+    """`layout.n_chunks` chunks, as a first axis.
+
+    `key` holds the seed's two words, the first chunk's number, and whether only the likelihood is
+    wanted, which costs less than half.
+    """
+    subjects, (frame, mixture) = jax.tree.map(lambda x: x[..., None], (subjects, sampler))
+    n_effects, n_slots, n_subjects, _ = frame.mean.shape
+
+    def population(values: Array) -> tuple[Any, tuple[Array, Array]]:
+        return _population(layout.skeleton.fill(values), subjects, frame)
+
+    # Each subject gets a copy of the parameters, so one reverse pass gives every subject's score.
+    copies = jnp.broadcast_to(values[:, None, None], (len(values), n_subjects, 1))
+    (direct, shift, prior_factor, constant), pull, anchor = jax.vjp(
+        population, copies, has_aux=True
+    )
+    linear = frame.linear - apply(frame.precision, shift)
+    centre, stretch, _ = place(frame.precision, linear, prior_factor)
+    to_z = jnp.concatenate([centre[:, None], stretch], axis=1)
+    log_jacobian = jnp.log(determinant(stretch)) - 0.5 * n_effects * math.log(2 * math.pi)
+    constant += add(jnp.where(subjects.sampled, log_jacobian, 0))
+    names = effect_names(layout.skeleton.fill(np.zeros(len(values))))
+
+    def split(x: Array) -> Array:
+        x = jnp.broadcast_to(x, (*x.shape[:-2], n_subjects, 1))
+        return jnp.moveaxis(x.reshape(*x.shape[:-2], -1, layout.block, 1), -3, 0)
+
+    def join(x: Array) -> Array:
+        return jnp.moveaxis(x, 0, -3).reshape(*x.shape[1:-2], n_subjects, 1)
+
+    def chunk(number: Array) -> Chunk:
+        rows = np.arange((1 + n_effects) * n_slots).reshape(-1, n_slots, 1, 1)
+        counter = rows * _MOST_SUBJECTS + subjects.number[None, None].astype(jnp.uint32)
+        shifts = draws.fold_in((key[0], key[1]), number, counter)[0]
+        maps = to_z, multiply(prior_factor, to_z)
+        inputs = (direct, *maps, mixture, shifts, subjects._replace(covariates={}))
+        outputs = lax.map(
+            lambda x: _block(layout, names, key[3] > 0, *x), jax.tree.map(split, inputs)
+        )
+        log_mean, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
+        moments, squared_weights, lost, events = _unpack(*sums)
+        at = frame.precision, linear, prior_factor, centre, stretch
+        d_linear, d_factor = (
+            jnp.where(jnp.expand_dims(subjects.sampled, range(x.ndim - 3)), x, 0)
+            for x in score_of_placement(*at, moments)
+        )
+        d_direct = jax.tree.map(_like, d_direct, direct)
+        score = pull(
+            (d_direct, -apply(frame.precision, d_linear), d_factor, jnp.ones_like(constant))
+        )
+        result = Chunk(
+            log_mean + constant, score[0], squared_weights, own_log_mean, lost, events, moments
+        )
+        return jax.tree.map(lambda x: x[..., 0], result)
+
+    if layout.n_chunks == 1:
+        chunks = jax.tree.map(lambda x: x[None], chunk(key[2]))
+    else:
+        chunks = jax.vmap(chunk)(key[2] + jnp.arange(layout.n_chunks, dtype=key.dtype))
+    return chunks, jax.tree.map(
+        lambda x: x[..., 0], Placement(prior_factor, centre, stretch, *anchor)
+    )
+
+
+def _like(cotangent: Array, primal: Array) -> Array:
+    """A cotangent in its primal's shape. Only constants lack the subjects' axis."""
+    return cotangent if cotangent.shape == primal.shape else jnp.zeros_like(primal)
+
+
+def _population(model: Model, subjects: Subjects, frame: Frame) -> tuple[Any, tuple[Array, Array]]:
+    """From the population parameters to each subject's numbers."""
+    dtype, names = frame.linear.dtype, effect_names(model)
+    zero = jnp.zeros(subjects.number.shape, dtype)
+
+    def in_slots(by_organ: Array) -> Array:
+        """From [..., organ, *lanes] to [..., slot, *lanes]."""
+        if len(model.organs) == 1:
+            return by_organ
+        organs = jnp.expand_dims(subjects.organs, range(by_organ.ndim - 3))
+        return add(
+            jnp.where(organs == index, by_organ[..., index : index + 1, :, :], 0)
+            for index in range(len(model.organs))
+        )
+
+    cohort = cohort_of(model, subjects.covariates, dtype)
+    cohort = jax.tree.map(lambda x: in_slots(x) if x.ndim == 3 else x, cohort)
+    sd = in_slots(
+        jnp.stack([by_organ([o.parameters[n].sd for o in model.organs], zero) for n in names])
+    )
+    labels = [[name + organ.suffix for name in names] for organ in model.organs]
+    prior_factor, coupling, constant = sd[:, None] * identity(frame.precision), None, zero
+    if model.correlations:
+        blocks = (correlation_matrix(model, own, dtype) + zero[None, None] for own in labels)
+        within = in_slots(jnp.stack(list(blocks), axis=2))
+        within = jnp.where(subjects.organs[None, None] < 0, identity(within), within)
+        prior_factor = sd[:, None] * cholesky(within)[0]
+        if not all(any(set(pair) <= set(own) for own in labels) for pair in model.correlations):
+            coupling, constant = _coupling(model, labels, subjects.organs, sd)
+
+    location = jnp.stack([cohort.location[name] + 0 * sd[0] for name in names])
+    box_cox = jnp.stack([cohort.box_cox.get(name, 0.0) + 0 * sd[0] for name in names])
+    shift = location - frame.location
+    if cohort.box_cox:
+        shift += skew(frame.mean, box_cox) - skew(frame.mean, frame.box_cox)
+        shift *= jnp.exp(jnp.clip(-frame.box_cox * frame.mean, -5, 5))
+    if model.classes:
+        shares = class_shares(model, dtype)
+        share = add(jnp.where(subjects.latent_class == c, x, 0) for c, x in enumerate(shares))
+        constant += jnp.where(share < 0, jnp.nan, floored_log(share))
+    return (_Direct(cohort, coupling), shift, prior_factor, constant), (location, box_cox)
+
+
+def _coupling(
+    model: Model, labels: list[list[str]], organs: Array, sd: Array
+) -> tuple[Array, Array]:
+    """The log prior of all slots together, less that of each alone: its precision and constant."""
+    n_effects, n_slots = sd.shape[:2]
+    whole = correlation_matrix(model, [name for own in labels for name in own], sd.dtype)
+    whole = jnp.moveaxis(whole[..., 0], -1, 0)
+    slot = np.tile(np.arange(n_slots), n_effects)
+    index = (organs[..., 0][slot] * n_effects + np.repeat(np.arange(n_effects), n_slots)[:, None]).T
+    together = jax.vmap(lambda matrix, rows: matrix[rows][:, rows])(whole, jnp.maximum(index, 0))
+    unit = np.eye(len(slot), dtype=sd.dtype)[None]
+    together = jnp.where((index[:, None] >= 0) & (index[..., None] >= 0), together, unit)
+    both = jnp.stack([together, jnp.where((slot[:, None] == slot)[None], together, 0)])
+    precision = jnp.linalg.inv(both)
+    log_root = jnp.log(jnp.diagonal(jnp.linalg.cholesky(both), axis1=-2, axis2=-1)).sum(axis=-1)
+    scale = 1 / jnp.maximum(sd.reshape(len(slot), -1, 1), 1e-6)
+    extra = jnp.moveaxis(precision[0] - precision[1], 0, -1)[..., None]
+    return extra * scale[:, None] * scale[None], (log_root[1] - log_root[0])[:, None]
+
+
+def _block(
+    layout: Layout,
+    names: list[str],
+    value_only: Array,
+    direct: _Direct,
+    to_z: Array,
+    to_eta: Array,
+    mixture: Mixture,
+    shifts: Array,
+    subjects: Subjects,
+) -> Any:
+    """A block's log mean weight, its gradient in `direct`, each slot's own, and weighted sums."""
+    v, log_proposal, responsibility = draw(mixture, shifts, layout.n_draws)
+    z, eta = (
+        m[:, 0] + add(m[:, j + 1] * v[None, j] for j in range(len(v))) for m in (to_z, to_eta)
+    )
+    own = once(jnp.where(subjects.sampled, -0.5 * add(z * z) - log_proposal, 0))
+
+    def conditional(direct: _Direct, etas: list[Array]) -> tuple[Array, Any]:
+        walk = subjects.timeline, subjects.n_intervals.max(), subjects.dosing, layout.solver
+        scans, events = log_likelihood(direct.cohort, dict(zip(names, etas, strict=True)), *walk)
+        if direct.coupling is not None:
+            flat = jnp.concatenate(etas)
+            events -= 0.5 * add(flat * apply(direct.coupling, flat))
+        return add(scans) + events, (scans, events)
+
+    total, pull, parts = jax.vjp(conditional, direct, list(eta), has_aux=True)
+    weights, log_mean = _normalise(total + add(own))
+    summarise = jax.jit(lambda: _summarise(v, own, responsibility, parts, weights, log_mean, pull))
+    nothing = jax.tree.map(jnp.zeros_like, summarise.eval_shape())
+    return log_mean, *lax.cond(value_only, lambda: nothing, summarise)
+
+
+def _summarise(
+    v: Array,
+    own: Array,
+    responsibility: Array,
+    parts: Any,
+    weights: Array,
+    log_mean: Array,
+    pull: Any,
+) -> Any:
+    (scans, events), (d_direct, pulled) = parts, pull(weights)
+    # With several organs the product of their weights is too uneven to adapt each one to.
+    own_weights, own_log_mean = (
+        (weights[None], log_mean[None]) if len(own) == 1 else _normalise(scans + own)
+    )
+
+    y, pulled = jnp.pad(v, [(1, 0), (0, 0), (0, 0), (0, 0)], constant_values=1), jnp.stack(pulled)
+    shares = [own_weights * responsibility, own_weights * (1 - responsibility)]
+    shares += [jnp.broadcast_to(weights, own.shape)] * (len(own) > 1)
+    weighted_y = (jnp.stack(shares)[:, None] * y[None]).reshape(-1, *own.shape)
+    scaled = jnp.clip(pulled * lax.rsqrt(jnp.maximum(weights, 1e-20))[None, None], -1e4, 1e4)
+    products = _products(weighted_y, y), _products(pulled, y), _products(scaled, scaled)
+    lost = (~(add(scans) > IMPOSSIBLE)).astype(v.dtype) / v.shape[-1]
+    sums = (
+        x.sum(axis=-1, keepdims=True) for x in (own_weights**2, weights**2, lost, weights * events)
+    )
+    return d_direct, own_log_mean, (*products, *sums)
+
+
+def _products(left: Array, right: Array) -> Array:
+    """The sum over the draws of each row of `left` times each row of `right`."""
+    lanes = left.shape[1:-1]
+    left, right = (x.reshape(len(x), -1, x.shape[-1]) for x in (finite_or_zero(left), right))
+    return (left[:, None] * right[None]).sum(axis=-1).reshape(len(left), len(right), *lanes, 1)
+
+
+def _unpack(yy: Array, gy: Array, gg: Array, own_squares: Array, *rest: Array) -> tuple[Any, ...]:
+    yy = yy.reshape(-1, yy.shape[1], *yy.shape[1:])
+    whole = yy[2] if len(yy) > 2 else yy[0] + yy[1]
+    return Moments(whole, gy, gg, jnp.moveaxis(yy[:2], 0, 2), own_squares), *rest
+
+
+def _normalise(log_weights: Array) -> tuple[Array, Array]:
+    """Weights that sum to 1 over the draws, and the log of their mean before that."""
+    log_weights = once(log_weights)
+    top = log_weights.max(axis=-1, keepdims=True)
+    weights = jnp.exp(log_weights - top)
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / total, top + jnp.log(total / log_weights.shape[-1])
