@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+import tgisim as tg
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE_DATA = ROOT / "examples" / "data"
+# Compilation is most of the suite's time, and many tests compile the same kernels.
+CACHE = ROOT / ".pytest_cache" / "jax"
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_compilation_cache_dir", str(CACHE))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if "TGISIM_DATA" not in os.environ:
+        pytest.skip("TGISIM_DATA does not name the folder of public data sets")
+    return Path(os.environ["TGISIM_DATA"])
+
+
+@pytest.fixture(scope="session")
+def synthetic():
+    return tg.read_trial(EXAMPLE_DATA / "scans.csv", EXAMPLE_DATA / "patients.csv", time_unit="day")
+
+
+@pytest.fixture(scope="session")
+def joint_fit(synthetic):
+    effects = ["kill:arm", "decay:arm", "death:arm", "death_shape:arm"]
+    return tg.fit(tg.build_model("stgi", hazard="weibull", effects=effects), synthetic)
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "tgisim", *map(str, arguments)]
+
+
+def environment(**extra):
+    return {**os.environ, "TGISIM_CACHE": str(CACHE), **extra}
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in a scratch folder, and checks its exit status."""
+
+    def run(*arguments, status=0, **env):
+        done = subprocess.run(
+            command_line(*arguments),
+            cwd=tmp_path,
+            env=environment(**env),
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

@@ -1,0 +1,5 @@
+"""python -m tgisim."""
+
+from tgisim.cli import main
+
+main()
