@@ -17,7 +17,7 @@ _EXPORTS = {
     "survival": "SurvivalAnalysis analyse_survival",
     "simulation": "Accrual Covariate Regimen Scans draw_population",
     "fitting": "Fit Stopping compare_fits draw_parameters fit likelihood_ratio_test",
-    "trial": "Cut Design Quantity Recist Test",
+    "trial": "Cut Design Quantity Recist Test analyse_trial as_known_at recist",
     "campaign": "SimulatedTrials cutoffs grid simulate",
     "report": "write_report",
     "study": "Study bundled_studies load_campaign load_fit load_study merge_campaigns write_study",

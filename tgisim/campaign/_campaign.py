@@ -68,6 +68,8 @@ class Campaign:
     solver: Solver
     precision: str
     keep_patients: bool
+    padded_to: int = 0
+    """A search pads its campaigns to one number of patients, so that they all compile once."""
     _loaded: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)
 
@@ -78,12 +80,13 @@ class Campaign:
             self.solver,
             self.precision,
             self.keep_patients,
+            self.padded_to,
         )
 
     @property
     def capacity(self) -> int:
         """The most patients in any scenario's trial. All are padded to it, to compile once."""
-        return max(prepared.design.patients for prepared in self.scenarios.values())
+        return max(self.padded_to, *(each.design.patients for each in self.scenarios.values()))
 
     def batch_size(self, device: Any) -> int:
         """The trials in one call of the kernel. It never depends on how the work is divided."""

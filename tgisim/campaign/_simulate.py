@@ -63,6 +63,21 @@ def simulate(
         Where and how to run; see `run_campaign`.
     """
     started = time.perf_counter()
+    model, design, draws = resolve_source(source, design, uncertainty)
+    problems = Problems()
+    with problems.collect():
+        seed_words(seed), float_type(precision)
+    with problems.collect():
+        prepared = prepare_scenarios(model, design, scenarios, draws)
+    problems.raise_if_any()
+    campaign = Campaign(prepared, int(seed), solver or Solver(), precision, keep_patients)
+    return run_campaign(campaign, replicates, started=started, **execution)
+
+
+def resolve_source(
+    source: Model | Fit, design: Design | None, uncertainty: bool | pd.DataFrame
+) -> tuple[Model, Design, pd.DataFrame | None]:
+    """The model, the design and the table of parameter draws that `simulate`'s arguments stand for."""
     model = source.model if isinstance(source, Fit) else source
     if design is None:
         if not isinstance(source, Fit):
@@ -74,17 +89,10 @@ def simulate(
         )
     if isinstance(source, Fit) and not source.converged:
         warnings.warn(
-            "These trials come from a fit that did not converge.", ResultWarning, stacklevel=2
+            "These trials come from a fit that did not converge.", ResultWarning, stacklevel=3
         )
     draws = source.draws() if uncertainty is True else None if uncertainty is False else uncertainty  # type: ignore[union-attr]
-    problems = Problems()
-    with problems.collect():
-        seed_words(seed), float_type(precision)
-    with problems.collect():
-        prepared = prepare_scenarios(model, design, scenarios, draws)
-    problems.raise_if_any()
-    campaign = Campaign(prepared, int(seed), solver or Solver(), precision, keep_patients)
-    return run_campaign(campaign, replicates, started=started, **execution)
+    return model, design, draws
 
 
 def run_campaign(

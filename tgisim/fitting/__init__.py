@@ -1,7 +1,10 @@
 """Maximum-likelihood fitting, with the random effects integrated out by importance sampling."""
 
-from tgisim.fitting._fit import fit, machine_for
+from tgisim.fitting._curves import size_curves
+from tgisim.fitting._fit import estimate, fit, machine_for
 from tgisim.fitting._optimiser import Stopping
+from tgisim.fitting._posterior import PosteriorDraws, posterior_draws
+from tgisim.fitting._problem import covariate_table
 from tgisim.fitting._refits import Refit, Refitter
 from tgisim.fitting._result import (
     FIT_FORMAT,
@@ -16,13 +19,18 @@ __all__ = [
     "FIT_FORMAT",
     "ChiSquareTest",
     "Fit",
+    "PosteriorDraws",
     "Refit",
     "Refitter",
     "Stopping",
     "compare_fits",
+    "covariate_table",
     "draw_parameters",
+    "estimate",
     "fit",
     "likelihood_ratio_test",
     "machine_for",
     "possible_values",
+    "posterior_draws",
+    "size_curves",
 ]

@@ -128,6 +128,16 @@ def fit(
     )
 
 
+def estimate(model: Model, data: TrialData, machine: Machine, stopping: Stopping) -> Model | None:
+    """The estimates alone, for callers that fit many trials; None without convergence."""
+    problem = pose(model, data)
+    space = space_of(problem)
+    objective = Objective(Marginal(problem, machine), space, np.ones(len(data.patients)))
+    maximum = maximise(objective, space.theta(space.start[space.free]), stopping)
+    values = dict(zip(problem.model.values, space.values(maximum.theta).tolist(), strict=True))
+    return None if maximum.problem else problem.model.with_values(values)
+
+
 @dataclasses.dataclass
 class _Stage:
     """One maximisation, with all that follows it."""

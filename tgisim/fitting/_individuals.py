@@ -34,18 +34,13 @@ def individual_estimates(
     if at_mode and not marginal.exact:
         points = _modes(marginal, values, [at for _, at in posteriors], points, spreads)
     by_group = []
-    for group, (_, at), point, spread in zip(
-        marginal.groups, posteriors, points, spreads, strict=True
-    ):
+    for (_, at), point, spread in zip(posteriors, points, spreads, strict=True):
         root = multiply(at.prior_factor, at.stretch)
-        eta = apply(at.prior_factor, at.centre + apply(at.stretch, point))
         sd = np.sqrt(np.maximum((multiply(root, spread) * root).sum(axis=1), 0))
-        own = group.organs == np.arange(len(model.organs))[:, None, None]
-        by_organ = (np.stack([eta, sd])[:, :, None] * own).sum(axis=-2)
-        by_group.append(np.where(own.any(axis=1), by_organ, np.nan))
+        by_group.append(np.stack([at.eta(point), sd]))
     likeliest = evaluation.class_probabilities.argmax(axis=0)
     patient = np.arange(len(likeliest))
-    eta, sd = marginal.by_patient(by_group)[..., patient, likeliest]
+    eta, sd = marginal.by_organ(by_group)[..., patient, likeliest]
     covariates = {
         name: x[patient * marginal.n_classes + likeliest] for name, x in problem.columns.items()
     }

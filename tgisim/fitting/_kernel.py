@@ -54,6 +54,8 @@ class Layout:
     """Patients are worked on this many at a time, so that their draws stay in the cache."""
     n_draws: int
     n_chunks: int
+    picking: bool
+    """Whether each chunk also gives one draw from the posterior."""
 
 
 class Subjects(NamedTuple):
@@ -85,6 +87,8 @@ class Chunk(NamedTuple):
     events: Any
     """The posterior mean of the events' part of the log likelihood."""
     moments: Moments
+    picked: Any
+    """One v, chosen by its weight, if the layout asks for it."""
 
 
 class _Direct(NamedTuple):
@@ -136,13 +140,13 @@ def run_chunks(
     def chunk(number: Array) -> Chunk:
         rows = np.arange((1 + n_effects) * n_slots).reshape(-1, n_slots, 1, 1)
         counter = rows * _MOST_SUBJECTS + subjects.number[None, None].astype(jnp.uint32)
-        shifts = draws.fold_in((key[0], key[1]), number, counter)[0]
+        shifts, spare = draws.fold_in((key[0], key[1]), number, counter)
         maps = to_z, multiply(prior_factor, to_z)
-        inputs = (direct, *maps, mixture, shifts, subjects._replace(covariates={}))
+        inputs = (direct, *maps, mixture, shifts, spare[0, 0], subjects._replace(covariates={}))
         outputs = lax.map(
             lambda x: _block(layout, names, key[3] > 0, *x), jax.tree.map(split, inputs)
         )
-        log_mean, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
+        log_mean, picked, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
         moments, squared_weights, lost, events = _unpack(*sums)
         at = frame.precision, linear, prior_factor, centre, stretch
         d_linear, d_factor = (
@@ -154,7 +158,14 @@ def run_chunks(
             (d_direct, -apply(frame.precision, d_linear), d_factor, jnp.ones_like(constant))
         )
         result = Chunk(
-            log_mean + constant, score[0], squared_weights, own_log_mean, lost, events, moments
+            log_mean + constant,
+            score[0],
+            squared_weights,
+            own_log_mean,
+            lost,
+            events,
+            moments,
+            picked,
         )
         return jax.tree.map(lambda x: x[..., 0], result)
 
@@ -244,6 +255,7 @@ def _block(
     to_eta: Array,
     mixture: Mixture,
     shifts: Array,
+    spare_bits: Array,
     subjects: Subjects,
 ) -> Any:
     """A block's log mean weight, its gradient in `direct`, each slot's own, and weighted sums."""
@@ -265,7 +277,13 @@ def _block(
     weights, log_mean = _normalise(total + add(own))
     summarise = jax.jit(lambda: _summarise(v, own, responsibility, parts, weights, log_mean, pull))
     nothing = jax.tree.map(jnp.zeros_like, summarise.eval_shape())
-    return log_mean, *lax.cond(value_only, lambda: nothing, summarise)
+    picked = None
+    if layout.picking:
+        index = (jnp.cumsum(weights, axis=-1)[:, :-1] < draws.uniform(spare_bits, v.dtype)).sum(
+            -1, keepdims=True
+        )
+        picked = jnp.take_along_axis(v, index[None, None], axis=-1)
+    return log_mean, picked, *lax.cond(value_only, lambda: nothing, summarise)
 
 
 def _summarise(

@@ -62,6 +62,7 @@ class _Group:
         problem: Problem,
         machine: Machine,
         n_draws: int,
+        picking: bool,
     ) -> None:
         on_cpu = machine.device.platform == "cpu"
         n_parts = 1
@@ -75,19 +76,16 @@ class _Group:
         order = (
             np.arange(n_parts * self.size).reshape(-1, n_parts, _CPU_BLOCK).swapaxes(0, 1).ravel()
         )
-        self.members, self.real = (
-            np.pad(members, (padding, 0), mode="edge")[order],
-            order >= padding,
-        )
+        self.members = np.pad(members, (padding, 0), mode="edge")[order]
+        self.real = order >= padding
         self.n_slots = int((subjects.organs[:, members] >= 0).sum(axis=0).max())
-        self.machine, self.n_parts, self.organs = (
-            machine,
-            n_parts,
-            subjects.organs[: self.n_slots, self.members],
-        )
+        self.machine, self.n_parts = machine, n_parts
+        self.organs = subjects.organs[: self.n_slots, self.members]
         block = _CPU_BLOCK if on_cpu and n_draws > 1 else self.size
         n_chunks = 1 if on_cpu or n_draws == 1 else _GPU_CHUNKS
-        self.layout = Layout(problem.model.skeleton(), machine.solver, block, n_draws, n_chunks)
+        self.layout = Layout(
+            problem.model.skeleton(), machine.solver, block, n_draws, n_chunks, picking
+        )
         self.load(subjects)
         self.kernel: Any = None
         self.use(
@@ -129,7 +127,7 @@ class _Group:
 class Marginal:
     """Evaluates the likelihood, and keeps each patient's proposal adapted."""
 
-    def __init__(self, problem: Problem, machine: Machine) -> None:
+    def __init__(self, problem: Problem, machine: Machine, *, picking: bool = False) -> None:
         n_draws = DRAWS_PER_CHUNK if problem.model.random_effects else 1
         self.machine, self.n_classes = machine, len(problem.model.class_names)
         self.problem, self.splits = problem, 1
@@ -138,7 +136,7 @@ class Marginal:
         # Most patients have few of the organs, so each number of slots gets its own kernel.
         kinds = np.minimum((subjects.organs >= 0).sum(axis=0), 3)
         self.groups = [
-            _Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws)
+            _Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws, picking)
             for kind in np.unique(kinds)
         ]
         self.fewest_chunks = self.groups[0].layout.n_chunks
@@ -242,6 +240,16 @@ class Marginal:
         for group, array in zip(self.groups, by_group, strict=True):
             whole[..., group.members[group.real]] = array[..., group.real]
         return whole.reshape(*whole.shape[:-1], -1, self.n_classes)
+
+    def by_organ(self, by_group: Sequence[np.ndarray]) -> np.ndarray:
+        """From each group's [..., slots, subjects] to [..., organs, patients, classes]; NaN if absent."""
+        unslotted = []
+        for group, array in zip(self.groups, by_group, strict=True):
+            own = group.organs == np.arange(len(self.problem.model.organs))[:, None, None]
+            unslotted.append(
+                np.where(own.any(axis=1), (array[..., None, :, :] * own).sum(axis=-2), np.nan)
+            )
+        return self.by_patient(unslotted)
 
     def _pool(self, raw: list[tuple[Chunk, Placement]]) -> Evaluation:
         """Latent classes and chunks combine alike: by their shares of the patient's likelihood."""

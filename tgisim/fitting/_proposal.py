@@ -73,6 +73,10 @@ class Placement(NamedTuple):
     location: Any
     box_cox: Any
 
+    def eta(self, v: Any) -> Any:
+        """The random effects at a point."""
+        return apply(self.prior_factor, self.centre + apply(self.stretch, v))
+
 
 class Moments(NamedTuple):
     """Weighted means over the draws, of y = (1, v) and of the likelihood's gradient g in eta."""
@@ -179,7 +183,7 @@ class Sampler(NamedTuple):
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
         precision = 0.4 * self.frame.precision + 0.6 * moments.gg
-        eta = apply(at.prior_factor, at.centre + apply(at.stretch, moments.yy[1:, 0]))
+        eta = at.eta(moments.yy[1:, 0])
         frame = Frame(
             precision, moments.gy[:, 0] + apply(precision, eta), eta, at.location, at.box_cox
         )

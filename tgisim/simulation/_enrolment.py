@@ -58,8 +58,8 @@ class Intake(NamedTuple):
     """By row. Listed patients keep these arms, and everyone does if there are no blocks."""
     own_entries: Array | None
     """By row: the listed patients' entry dates."""
-    opening: Array
-    """The date from which other patients arrive."""
+    accrued: Array
+    """The accrual rate's integral when the other patients begin to arrive."""
     block_strata: Array | None
     n_block_strata: Array
 
@@ -88,8 +88,10 @@ def enrol(intake: Intake, key: draws.Key, capacity: int, dtype: Any) -> Enrolmen
     totals = running(jnp.add, jnp.where(arriving, gaps, 0), 0)
     closing = draws.exponential(draws.fold_in(key, purpose("end of accrual"), 0)[0], dtype)
     fixed = intake.accrual.fixed_total
-    scale = jnp.where(fixed > 0, fixed / (totals[-1] + closing), 1 / intake.prevalence)
-    entry = intake.opening + intake.accrual.date_of(totals * scale)
+    scale = jnp.where(
+        fixed > 0, (fixed - intake.accrued) / (totals[-1] + closing), 1 / intake.prevalence
+    )
+    entry = intake.accrual.date_of(intake.accrued + totals * scale)
     if intake.own_entries is not None:
         entry = jnp.where(listed, intake.own_entries[row], entry)
     refused = jnp.floor(gaps * (-1 / jnp.log1p(-intake.prevalence)))

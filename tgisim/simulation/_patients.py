@@ -45,7 +45,11 @@ class Past(NamedTuple):
     """What is already known of the listed patients of a running trial."""
 
     alive_at: Array
-    """By row."""
+    """By row: when the patient was last seen."""
+    death: Array
+    """By row: infinite for a patient who has not died."""
+    ended: Array
+    """By row: whether follow-up is over, by death or loss."""
     classes: Array
     """[draws, rows], given each patient's data and each draw of the population parameters."""
     etas: Array
@@ -152,7 +156,7 @@ def live(
         listed, row = entrants.listed, entrants.row
         since = jnp.where(listed, care.past.alive_at[row], 0)
         latent_class = jnp.where(listed, care.past.classes[draw, row], latent_class)
-        known = care.past.etas[:, :, draw, row]
+        known = care.past.etas[:, :, draw, row] if etas else care.past.etas
         etas = {
             name: jnp.where(listed, known[i], eta) for i, (name, eta) in enumerate(etas.items())
         }
@@ -167,6 +171,8 @@ def live(
     course = cohort.course(parameters, solver, dosing)
 
     end = _end_of_follow_up(care, entrants, bits, since)
+    if care.past is not None:
+        end = jnp.where(listed & care.past.ended[row], since, end)
     levels = {name: draws.exponential(bits[f"hazard {name}"], dtype) for name in model.hazards}
     watched = has_links(model.hazards.values(), SCAN_LINKS)
     # An exact solution gives a scan's size directly, so the march need not stop for it.
@@ -177,6 +183,11 @@ def live(
     breaks += [*([] if dosing is None else dosing.times), *[since] * (care.past is not None)]
     stops, is_scan, places = _stops(times if stops_at_scans else None, attended, breaks, dtype)
     followed = follow(course, levels, stops, is_scan, end, since)
+    events = dict(followed.event_times)
+    if care.past is not None:
+        events["death"] = jnp.minimum(
+            events["death"], jnp.where(listed, care.past.death[row], jnp.inf)
+        )
 
     imaging, failed = None, followed.failed
     if with_scans:
@@ -189,13 +200,11 @@ def live(
             sizes = jnp.take_along_axis(followed.sizes, places[:, None], axis=0)
         taken = attended & (times <= end)
         for name in ("death", "dropout"):
-            taken &= times < followed.event_times.get(name, jnp.inf)
+            taken &= times < events.get(name, jnp.inf)
         failed |= (taken & jnp.isnan(largest(sizes.swapaxes(0, 1)))).any(axis=0)
         imaging = Imaging(times, taken, *_measure(model, cohort, course, sizes, dice))
     failed &= jnp.isfinite(entrants.entry)
-    return Lives(
-        course, parameters, latent_class, followed.event_times, end, imaging, dosing, failed
-    )
+    return Lives(course, parameters, latent_class, events, end, imaging, dosing, failed)
 
 
 def _random_effects(model: Model, bits: dict[str, Array], dtype: Any) -> dict[str, Array]:

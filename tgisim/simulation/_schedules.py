@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, final
+from typing import Any, NamedTuple, final
 
 import jax.numpy as jnp
 import numpy as np
@@ -94,20 +94,24 @@ class Accrual:
         )
         problems.raise_if_any()
 
+    def total_by(self, date: float) -> float:
+        """The rate's integral up to a date."""
+        starts, rates, slopes = self._segments()
+        elapsed = np.clip(date - starts, 0, np.diff(starts, append=np.inf))
+        return float(rates @ elapsed + slopes @ elapsed**2 / 2)
+
     def curve(self) -> AccrualCurve:
         """The rate as arrays."""
+        segments: Any = self._segments()
+        fixed = 0.0 if self.duration is None else max(self.total_by(self.duration), TINY)
+        totals: Any = np.array([self.total_by(start) for start in segments[0]]), np.array(fixed)
+        return AccrualCurve(*segments, *totals)
+
+    def _segments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rates = np.array([0, *(self.rates or (1.0,))])
-        starts = np.array([0, self.ramp, *self.changes])
         slopes = np.zeros_like(rates)
         slopes[0] = rates[1] / self.ramp if self.ramp else 0
-
-        def total(date: float) -> float:
-            elapsed = np.clip(date - starts, 0, np.diff(starts, append=np.inf))
-            return float(rates @ elapsed + slopes @ elapsed**2 / 2)
-
-        fixed = 0.0 if self.duration is None else max(total(self.duration), TINY)
-        totals = np.array([total(start) for start in starts])
-        return AccrualCurve(starts, rates, slopes, totals, np.array(fixed))  # type: ignore[arg-type]
+        return np.array([0, self.ramp, *self.changes], float), rates, slopes
 
 
 @final

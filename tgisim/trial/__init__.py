@@ -2,8 +2,10 @@
 
 from tgisim.trial._batch import Batch, Layout, run_batch
 from tgisim.trial._design import Design
+from tgisim.trial._observed import RecistResult, analyse_trial, recist
 from tgisim.trial._protocol import Prepared, prepare
 from tgisim.trial._rules import Cut, Quantity, Recist, Test
+from tgisim.trial._running import as_known_at, prepare_running
 from tgisim.trial._tables import patient_tables
 
 __all__ = [
@@ -14,8 +16,13 @@ __all__ = [
     "Prepared",
     "Quantity",
     "Recist",
+    "RecistResult",
     "Test",
+    "analyse_trial",
+    "as_known_at",
     "patient_tables",
     "prepare",
+    "prepare_running",
+    "recist",
     "run_batch",
 ]

@@ -14,11 +14,11 @@ from tgisim.base.keys import purpose
 from tgisim.models import Model, Skeleton, Solver
 from tgisim.simulation import Entrants, Imaging, Lives, enrol, live, size_progression
 from tgisim.trial._analysis import analyse
-from tgisim.trial._endpoints import History, achieved, assess, shrinkage_time
+from tgisim.trial._endpoints import History, assess
 from tgisim.trial._protocol import Protocol
 from tgisim.trial._recist import Visits
 from tgisim.trial._rules import SHARE_KINDS, SURVIVAL_KINDS
-from tgisim.trial._trials import Outcomes, Plan, Trials
+from tgisim.trial._trials import Outcomes, Plan, Trials, shares_of
 
 
 @final
@@ -153,18 +153,3 @@ def _outcomes(
     if not layout.keep_patients:
         histories = {name: h for name, h in histories.items() if name in {"follow-up", "os", *used}}
     return Outcomes(histories, shares), imaging
-
-
-def shares_of(plan: Plan, visits: Visits, baseline: Array, seen: Any) -> dict[str, Array]:
-    """When each patient first counts towards each share that the plan reports or tests."""
-    shares = {
-        f"test {name}": achieved(seen, "response", test.confirmed)
-        for name, test in plan.tests.items()
-        if test.method == "response"
-    }
-    for name, quantity in plan.quantities.items():
-        if quantity.kind == "shrinkage":
-            shares[name] = shrinkage_time(visits, baseline, quantity.percent)
-        elif quantity.kind in SHARE_KINDS:
-            shares[name] = achieved(seen, quantity.kind, quantity.confirmed)
-    return shares

@@ -15,7 +15,7 @@ from tgisim.data import DAYS, column_numbers, convert_time, label_text, stratum_
 from tgisim.trial._boundaries import planned_fractions, spent_alpha
 from tgisim.trial._design import Design
 from tgisim.trial._endpoints import RecistTimes
-from tgisim.trial._rules import SHARE_KINDS, Quantity, Test
+from tgisim.trial._rules import SHARE_KINDS, Quantity, Recist, Test
 from tgisim.trial._trials import Plan
 
 _CURVE_POINTS = 49
@@ -82,10 +82,9 @@ def make_plan(
     with problems.collect("subgroups"):
         patterns, membership = _subgroups(pool, rules, len(arms))
     problems.raise_if_any()
-    recist, day = design.recist, DAYS[time_unit]
-    gap = usual_gap * (1 + 1e-6) if recist.gap_days is None else recist.gap_days / day
+
     parts: dict[str, Any] = {
-        "recist": RecistTimes(recist.confirm_days / day, recist.stable_days / day, gap),  # type: ignore[arg-type]
+        "recist": recist_times(design.recist, time_unit, usual_gap),
         "spent": spent,
         "strata": strata,
         "n_strata": np.array(strata.max() + 1),
@@ -94,6 +93,14 @@ def make_plan(
         "curve_times": np.linspace(0, horizon, _CURVE_POINTS),
     }
     return Plan(arms, tuple(rules), hierarchical, design.looks, tests, quantities, **parts)
+
+
+def recist_times(recist: Recist, time_unit: str, usual_gap: float) -> RecistTimes:
+    """RECIST's settings in a unit of time."""
+    day = DAYS[time_unit]
+    gap = usual_gap if recist.gap_days is None else recist.gap_days / day
+    times: Any = recist.confirm_days / day, recist.stable_days / day, gap * (1 + 1e-6)
+    return RecistTimes(*times)
 
 
 def rule_holds(pool: pd.DataFrame, rule: str) -> np.ndarray:

@@ -242,7 +242,7 @@ def _intake(design: Design, pool: pd.DataFrame, prevalence: float) -> Intake:
         "n_listed": np.array(0 if design.resample else len(pool)),
         "prevalence": prevalence,
         "own_arms": own_arms,
-        "opening": 0.0,
+        "accrued": 0.0,
         "block_strata": strata,
         "n_block_strata": np.array(1 if strata is None else strata.max() + 1),
     }

@@ -58,7 +58,9 @@ def visit_responses(visits: Visits, baseline: Array) -> Array:
         size, evaluable = visit.sizes, visit.taken & visit.whole
         grown = size >= jnp.maximum(1.2 * nadir, nadir + 5) * (1 - _ROUNDING)
         reappeared = was_cleared & visit.whole & ~visit.cleared
-        response = jnp.where(size <= 0.7 * baseline * (1 + _ROUNDING), Response.PR, Response.SD)
+        response = jnp.where(
+            (size <= 0.7 * baseline * (1 + _ROUNDING)) & (baseline > 0), Response.PR, Response.SD
+        )
         response = jnp.where(visit.cleared, Response.CR, response)
         response = jnp.where(evaluable, response, Response.NE)
         progressed = (grown & ~visit.cleared) | reappeared | visit.other_progression

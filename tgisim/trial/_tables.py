@@ -40,6 +40,14 @@ def patient_tables(
                 np.float32
             )
     columns["entry"] = column(details.entry)
+    follow_up, cut = (
+        details.outcomes.histories["follow-up"],
+        (date[trial] - columns["entry"]) * (1 - 1e-5),
+    )
+    longest = np.minimum(cut, prepared.protocol.care.follow_up * (1 - 1e-5))
+    columns["lost"] = ((columns["event"] == 0) & (column(follow_up.censoring) < longest)).astype(
+        np.int8
+    )
     rows = prepared.pool.iloc[column(details.row)]
     individual = {
         name + organ.suffix: column(details.parameters[name][index])

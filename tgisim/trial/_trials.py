@@ -19,8 +19,9 @@ from tgisim.survival import (
     Curve,
     kaplan_meier,
 )
-from tgisim.trial._endpoints import History, RecistTimes, reached
-from tgisim.trial._rules import Cut, Quantity, Test
+from tgisim.trial._endpoints import History, RecistTimes, achieved, reached, shrinkage_time
+from tgisim.trial._recist import Milestones, Visits
+from tgisim.trial._rules import SHARE_KINDS, Cut, Quantity, Test
 
 
 @final
@@ -156,3 +157,18 @@ def curve_figure(curve: Curve, kind: str, time: Array) -> tuple[Array, Array]:
 def share(outcome: Array, group: Array, dtype: Any) -> Array:
     """The share of a group that has an outcome."""
     return (outcome & group).astype(dtype).sum(axis=0) / group.astype(dtype).sum(axis=0)
+
+
+def shares_of(plan: Plan, visits: Visits, baseline: Array, seen: Milestones) -> dict[str, Array]:
+    """When each patient first counts towards each share that the plan reports or tests."""
+    shares = {
+        f"test {name}": achieved(seen, "response", test.confirmed)
+        for name, test in plan.tests.items()
+        if test.method == "response"
+    }
+    for name, quantity in plan.quantities.items():
+        if quantity.kind == "shrinkage":
+            shares[name] = shrinkage_time(visits, baseline, quantity.percent)
+        elif quantity.kind in SHARE_KINDS:
+            shares[name] = achieved(seen, quantity.kind, quantity.confirmed)
+    return shares

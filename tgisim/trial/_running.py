@@ -1,0 +1,126 @@
+"""A trial that is still running: its data as known at a date, and the rest of it as a scenario."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgisim.base.errors import InputError, Problems
+from tgisim.data import TrialData, as_numbers, column_numbers, convert_time, find_column
+from tgisim.models import Model, varying_parameters
+from tgisim.simulation import Past
+from tgisim.trial._design import Design
+from tgisim.trial._observed import entry_dates
+from tgisim.trial._protocol import Prepared, prepare
+from tgisim.trial._rules import Quantity
+
+_LOST_AFTER_DAYS = 120
+
+
+def as_known_at(data: TrialData, date: float) -> TrialData:
+    """The trial as it was known at a date, counted like the patients' column `entry`.
+
+    Later patients, scans and doses are dropped, and later events are censored. The column `lost`
+    says who is no longer followed. Where the data lack it, that is a living patient last seen
+    more than 120 days before the date.
+    """
+    patients = data.patients.assign(entry=entry_dates(data))
+    if "event" not in patients:
+        raise InputError("A data cut needs a table of patients with time and event.")
+    patients = patients[patients["entry"] < date]
+    if not len(patients):
+        raise InputError(f"Nobody had entered by {date:g}. Check the date's unit and origin.")
+    reach = date - patients["entry"]
+    censored_earlier = ~patients["event"] & (patients["time"] < reach)
+    if find_column(patients, "lost") is None:
+        lost = reach - patients["time"] > convert_time(_LOST_AFTER_DAYS, "day", data.time_unit)
+    else:
+        lost = column_numbers(patients, "lost") == 1
+    changes: dict[str, Any] = {
+        find_column(patients, "lost") or "lost": (censored_earlier & lost).astype(float)
+    }
+    for name in (str(c) for c in patients if f"_{c}".lower().endswith("_time")):
+        time, event = as_numbers(patients[name]), find_column(patients, name[:-4] + "event")
+        later = patients["entry"] + time > date
+        changes[name] = time.mask(later, np.nan if event is None else reach)
+        if event is not None:
+            changes[event] = patients[event].mask(later, False if event == "event" else 0)
+
+    def known(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[rows["id"].map(patients["entry"]) + rows["time"] <= date].reset_index(drop=True)
+
+    doses = None if data.doses is None else known(data.doses)
+    return dataclasses.replace(
+        data, scans=known(data.scans), patients=patients.assign(**changes), doses=doses
+    )
+
+
+def prepare_running(
+    model: Model,
+    design: Design,
+    data: TrialData,
+    date: float,
+    values: np.ndarray,
+    classes: np.ndarray,
+    etas: Mapping[str, np.ndarray],
+) -> Prepared:
+    """The rest of a trial whose data are known at a date, and whose patients are the design's pool.
+
+    Each row of `values` comes with a draw of every patient's class and random effects.
+    """
+    patients, n_listed, problems = data.patients, len(data.patients), Problems()
+    problems.require("death" in model.hazards, "Completing a trial needs a hazard named death.")
+    problems.require(
+        design.patients >= n_listed,
+        f"The trial already has {n_listed:,} patients, more than the design's.",
+    )
+    problems.require(
+        design.patients == n_listed
+        or design.accrual.duration is None
+        or design.accrual.duration > date,
+        f"{design.patients - n_listed:,} patients are still to enrol, but the design's accrual has ended. "
+        "Lengthen it, or set patients to the number enrolled.",
+    )
+    endpoints = {x.endpoint for x in (*design.looks, *(design.tests or {}).values())}
+    problems.require(
+        endpoints == {"os"}
+        and all(test.method != "response" for test in (design.tests or {}).values()),
+        "A trial can be completed for overall survival only. Remove its other tests and cuts.",
+    )
+    problems.require(
+        set(data.arms) <= set(design.arms), f"The design lacks an arm of {list(data.arms)}."
+    )
+    problems.require(
+        data.doses is None or design.dosing is not None,
+        "The data have doses, so the design needs dosing.",
+    )
+    problems.raise_if_any()
+    quantities = {"median_survival": Quantity("median")} | {
+        name: quantity
+        for name, quantity in (design.quantities or {}).items()
+        if quantity.endpoint == "os" and quantity.kind in ("survival", "median", "rmst", "events")
+    }
+    prepared = prepare(
+        model, design.replace(resample=True, randomise=True, quantities=quantities), values
+    )
+    time, died = patients["time"].to_numpy(), patients["event"].to_numpy()
+    parts: Any = (
+        time,
+        np.where(died, time, np.inf),
+        died | (column_numbers(patients, "lost") == 1),
+        classes,
+        np.array([etas[name] for name in varying_parameters(model)]),
+    )
+    listed: dict[str, Any] = {
+        "n_listed": np.array(n_listed),
+        "own_arms": pd.Index(list(design.arms)).get_indexer(patients["arm"]) if data.arms else None,
+        "own_entries": entry_dates(data),
+        "accrued": design.accrual.total_by(date),
+    }
+    _, intake, care, _ = protocol = prepared.protocol
+    protocol = protocol._replace(
+        intake=intake._replace(**listed), care=care._replace(past=Past(*parts))
+    )
+    return dataclasses.replace(prepared, protocol=protocol)
