@@ -13,7 +13,6 @@ EXAMPLE_DATA = ROOT / "examples" / "data"
 # Compilation is most of the suite's time, and many tests compile the same kernels.
 CACHE = ROOT / ".pytest_cache" / "jax"
 
-jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_compilation_cache_dir", str(CACHE))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 

@@ -67,7 +67,8 @@ def count_threads(threads: int | None) -> int:
 @contextmanager
 def on_device(device: Any) -> Iterator[None]:
     """Allow 64-bit types and choose the device, for this thread and this block only."""
-    with jax.enable_x64(True), jax.default_device(device):
+    # Lanes are the last axes, and arrays without an organ axis broadcast against those with one.
+    with jax.enable_x64(True), jax.default_device(device), jax.numpy_rank_promotion("allow"):
         yield
 
 

@@ -1,5 +1,6 @@
 """Covariate effects."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, final
 
@@ -74,6 +75,11 @@ class Effect(eqx.Module):
     def column(self) -> str:
         """The name of the numeric column that this effect reads."""
         return self.covariate if self.level is None else f"{self.covariate}={self.level}"
+
+    @property
+    def involves_arm(self) -> bool:
+        """Whether the covariate is the arm, or an expression that uses it."""
+        return re.search(r"\barm(_name)?\b", self.covariate) is not None
 
     def regressor(self, x: Any, xp: Any = jnp) -> Any:
         """What the value multiplies, from the covariate's column."""

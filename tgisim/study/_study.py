@@ -43,8 +43,8 @@ class Study:
     route: str = "joint"
     notes: tuple[str, ...] = ()
 
-    def simulate(self, *scenarios: str, **options: Any) -> SimulatedTrials:
-        """Run the named scenarios, or all of them. Options are those of `simulate`."""
+    def chosen(self, *scenarios: str) -> dict[str, Changes]:
+        """The named scenarios, or all of them."""
         if self.design is None:
             raise InputError(
                 f"{self.title} has no [design] table, so there is nothing to simulate."
@@ -52,10 +52,19 @@ class Study:
         known = self.scenarios or {"base": {}}
         if strangers := [name for name in scenarios if name not in known]:
             raise InputError(*(unknown("scenario", name, known) for name in strangers))
+        return {name: known[name] for name in scenarios or known}
+
+    def settings(self) -> dict[str, Any]:
+        """The study's uncertainty, seed and solver, as options of `simulate` or of a search."""
+        uncertainty = False if self.uncertainty is None else self.uncertainty
+        return {"uncertainty": uncertainty, "seed": self.seed, "solver": self.solver}
+
+    def simulate(self, *scenarios: str, **options: Any) -> SimulatedTrials:
+        """Run the named scenarios, or all of them. Options are those of `simulate`."""
         own = {
-            "scenarios": {name: known[name] for name in scenarios or known},
-            "uncertainty": False if self.uncertainty is None else self.uncertainty,
-            **{name: getattr(self, name) for name in ("replicates", "seed", "solver")},
+            "scenarios": self.chosen(*scenarios),
+            "replicates": self.replicates,
+            **self.settings(),
         }
         return simulate(self.model, self.design, **{**own, **options})
 

@@ -2,7 +2,7 @@
 
 from tgisim.trial._batch import Batch, Layout, run_batch
 from tgisim.trial._design import Design
-from tgisim.trial._observed import RecistResult, analyse_trial, recist
+from tgisim.trial._observed import RecistResult, analyse_trial, entry_dates, recist
 from tgisim.trial._protocol import Prepared, prepare
 from tgisim.trial._rules import Cut, Quantity, Recist, Test
 from tgisim.trial._running import as_known_at, prepare_running
@@ -20,6 +20,7 @@ __all__ = [
     "Test",
     "analyse_trial",
     "as_known_at",
+    "entry_dates",
     "patient_tables",
     "prepare",
     "prepare_running",

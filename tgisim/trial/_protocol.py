@@ -210,7 +210,7 @@ def _by_arm(model: Model, design: Design, pool: pd.DataFrame) -> pd.DataFrame:
         control = fitted[0]
         if not set(arms) <= set(fitted):
             raise InputError(f"The model knows the arms {list(fitted)}, but the design has {arms}.")
-    elif len(arms) == 1 and any(effect.covariate == "arm" for effect in model.effects):
+    elif len(arms) == 1 and any(effect.involves_arm for effect in model.effects):
         raise InputError(
             "The model has effects of the arm, so one unnamed arm is ambiguous. Give the design two "
             'arms, or name one of the model\'s own (levels={"arm": [control, active]}).'

@@ -1,0 +1,20 @@
+"""Decisions: sample size, design search, interim forecasts and early go or no-go."""
+
+from tgisim.design._forecast import forecast
+from tgisim.design._go_no_go import calibrate_go_rule, go_no_go
+from tgisim.design._optimise import optimise_design
+from tgisim.design._result import DesignChoice, Forecast, GoNoGo, GoRates, GoRule
+from tgisim.design._size import required_size
+
+__all__ = [
+    "DesignChoice",
+    "Forecast",
+    "GoNoGo",
+    "GoRates",
+    "GoRule",
+    "calibrate_go_rule",
+    "forecast",
+    "go_no_go",
+    "optimise_design",
+    "required_size",
+]

@@ -1,0 +1,139 @@
+"""How a running trial will end."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from tgisim.base.errors import InputError, unknown
+from tgisim.campaign import Campaign, prepare_scenarios, run_campaign
+from tgisim.data import TrialData
+from tgisim.design._result import Forecast
+from tgisim.fitting import Fit, covariate_table, fit, posterior_draws
+from tgisim.models import Model, Solver
+from tgisim.survival import analyse_survival
+from tgisim.trial import Cut, Design, Prepared, as_known_at, entry_dates, prepare_running
+
+_DRAWS = 200
+_FAN_POINTS = 8
+
+
+def forecast(
+    source: Model | Fit,
+    data: TrialData,
+    design: Design,
+    *,
+    date: float | None = None,
+    method: Literal["complete", "repeat"] = "complete",
+    refit: bool = True,
+    events: int | None = None,
+    replicates: int = 2000,
+    seed: int = 0,
+    solver: Solver | None = None,
+    device: Any = "auto",
+    progress: bool = True,
+) -> Forecast:
+    """Forecast a trial's verdict from its data so far.
+
+    Parameters
+    ----------
+    source
+        The model, whose numbers start the refit. Fix those that early data cannot show.
+    data
+        With the patients' column `entry`, and `lost` if that is known; see `as_known_at`.
+    design
+        The protocol. Its population is replaced by the trial's own patients.
+    date
+        The data cut. By default, the last date in the data.
+    method
+        "complete" asks how *this* trial will end: observed deaths stay, each living patient goes on
+        from their own scans and survival, and the rest enrol. "repeat" asks what a new trial
+        would show, as Kerioui et al. did.
+    refit
+        Fit the model to the data as known at the cut. With a fit, its uncertainty is carried into
+        the forecast; a model that is not refitted is taken as certain.
+    events
+        A number of deaths whose date is wanted. By default the last look's target, if it has one.
+    """
+    if method not in ("complete", "repeat"):
+        raise InputError(unknown("method", method, ["complete", "repeat"]))
+    if date is None and "time" in data.patients:
+        date = float((entry_dates(data) + data.patients["time"]).max())
+    known, solver = as_known_at(data, date or 0), solver or Solver()
+    assert date is not None
+    settings: Any = {"seed": seed, "solver": solver, "device": device}
+    model = source.model if isinstance(source, Fit) else source
+    fitted = (
+        fit(model, known, progress=progress, **settings)
+        if refit
+        else source
+        if isinstance(source, Fit)
+        else None
+    )
+    if fitted is not None and not fitted.converged:
+        raise InputError(f"The fit to the data at the cut did not converge. {fitted.problem}")
+    model = model if fitted is None else fitted.model
+    draws = (
+        None
+        if fitted is None
+        else fitted.draws(_DRAWS if method == "complete" else 10 * replicates, seed=seed)
+    )
+
+    pool = covariate_table(model, known)
+    design = design.replace(population=pool, eligible=None, resample=True, randomise=True)
+    if method == "repeat":
+        designs = {"verdict": {"design": design}, **_event_designs(design, events, known, date=0)}
+        scenarios = prepare_scenarios(model, design, designs, draws)
+    else:
+        values = np.tile(list(model.values.values()), (_DRAWS, 1))
+        if draws is not None:
+            values[:, [list(model.values).index(name) for name in draws]] = draws
+        posterior = posterior_draws(model, known, values, **settings)
+
+        def running(design: Design) -> Prepared:
+            return prepare_running(model, design, known, date, values, *posterior)
+
+        designs = {"verdict": {"design": design}, **_event_designs(design, events, known, date)}
+        scenarios = {name: running(changes["design"]) for name, changes in designs.items()}
+    trials = run_campaign(
+        Campaign(scenarios, seed, solver, "float32", False),
+        replicates,
+        device=device,
+        progress=progress,
+    )
+
+    table = trials.to_frame()
+    waits = table[table["scenario"] != "verdict"]
+    waits = waits.assign(
+        events=waits["scenario"].astype(int),
+        date=waits["duration"].where(waits.get("target_reached", 1) == 1, np.inf),
+    )
+    observed = analyse_survival(known, strata=design.strata)
+    return Forecast(
+        method=method,
+        date=date,
+        data=known,
+        fit=fitted,
+        observed_hazard_ratio=observed.hazard_ratio,
+        trials=table[table["scenario"] == "verdict"]
+        .dropna(axis=1, how="all")
+        .drop(columns="scenario"),
+        event_dates=waits[["events", "replicate", "date"]].reset_index(drop=True),
+        target_events=events or design.looks[-1].events,
+        seed=seed,
+    )
+
+
+def _event_designs(
+    design: Design, events: int | None, known: TrialData, date: float
+) -> dict[str, dict[str, Any]]:
+    """Designs that only wait for a number of deaths, from those seen so far up to the target."""
+    last = design.looks[-1]
+    target = events or (last.events if last.endpoint == "os" and last.within is None else None)
+    if not target:
+        return {}
+    seen = int(known.patients["event"].sum()) if date else 0
+    counts = np.unique(np.linspace(min(seen + 1, target), target, _FAN_POINTS).round().astype(int))
+    waiting = design.replace(tests={}, quantities={}, subgroups={}, spending="obrien-fleming")
+    return {
+        str(count): {"design": waiting.replace(looks=Cut(events=count.item()))} for count in counts
+    }
