@@ -20,7 +20,7 @@ from tgisim_kernels.special import TINY
 N_NODES = 5
 # The largest Legendre coefficients of degree 1 to 4 that a log integrand may have. Within them,
 # five nodes give a relative error of about 1e-4.
-_SMOOTH = (3.0, 1.0, 0.25, 0.05)
+_SMOOTH = (3.0, 1.0, 0.2, 0.025)
 
 
 class Panel(NamedTuple):

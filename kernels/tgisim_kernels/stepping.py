@@ -13,6 +13,9 @@ from tgisim_kernels.lanes import add, largest, once, over_lanes, select
 State = tuple[Array, ...]
 VectorField = Callable[[Array, State, Any], State]
 
+# A step may be this many times the time since the origin, or this share of the way to the end.
+_GROWTH = 3.0
+_FIRST_SHARE = 0.06
 # Tsitouras' continuous extension, evaluated half-way through a step.
 _MIDPOINT = (
     0.10741235230096871,
@@ -104,6 +107,8 @@ class Solve(NamedTuple):
     step: Array
     """The length of the first step to try."""
     atol: Array
+    origin: Array
+    """When the forcing starts. Steps stay short near it."""
 
 
 class Solved(NamedTuple):
@@ -132,8 +137,14 @@ def lean_solve(field: VectorField, solve: Solve, *, rtol: float, max_steps: int)
     def body(loop: Any) -> Any:
         count, time, (state, saved, step) = loop
         active = (time != solve.end) & (step > shortest)
-        last = 1.05 * step >= jnp.abs(solve.end - time)
-        target = once(jnp.where(last, solve.end, time + direction * step))
+        # Tsit5's error estimate all but ignores a step's first stage, so a forcing that switches on
+        # early within a step would pass unseen.
+        reach = jnp.maximum(
+            _GROWTH * jnp.abs(time - solve.origin), _FIRST_SHARE * jnp.abs(solve.end - solve.origin)
+        )
+        length = jnp.minimum(step, reach)
+        last = 1.05 * length >= jnp.abs(solve.end - time)
+        target = once(jnp.where(last, solve.end, time + direction * length))
         new, errors, between = over_lanes(attempt, time, target, state, solve.args, solve.times)
         error = lax.stop_gradient(
             largest(

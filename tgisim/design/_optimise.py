@@ -102,7 +102,8 @@ def _judge(
     n = trials.replicates
     resamples = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
     weights = np.vstack([np.ones(n), 1 + _BENEFIT_OF_DOUBT * (resamples - 1)])
-    means, costs, feasible = {}, [], []
+    means: dict[str, dict[str, float]] = {}
+    costs, feasible = [], []
     for name, table in trials.to_frame().groupby("scenario", sort=False):
         variables = dict(candidates[name])
         means[name] = {}

@@ -131,7 +131,8 @@ class Forecast:
         if "success" in table.index:
             success, ratio = table.loc["success"], table.loc["hazard_ratio"]
             lines += [
-                f"{subject} succeeds with probability {success['mean']:.1%} (Monte Carlo SE {success['mc_se']:.1%}).",
+                f"{subject} succeeds with probability {success['mean']:.1%} "
+                f"(Monte Carlo SE {success['mc_se']:.1%}).",
                 f"The final hazard ratio is {ratio['median']:.2f} (90% interval {ratio['lower_90']:.2f} to "
                 f"{ratio['upper_90']:.2f}); so far it is {self.observed_hazard_ratio:.2f}.",
             ]
@@ -225,8 +226,11 @@ class GoNoGo:
 
     @property
     def decision(self) -> str:
-        """The decision: "go" if the growth ratio meets the rule and its interval is under 1; "stop" if its interval
-        rules that ratio out; otherwise "consider"."""
+        """One of "go", "consider" and "stop".
+
+        Go needs a growth ratio that meets the rule, with an interval under 1. Stop means that the
+        interval rules such a ratio out.
+        """
         ratio = self.table.loc["growth_ratio"]
         if ratio["estimate"] <= self.rule.growth_ratio and ratio["upper"] < 1:
             return "go"

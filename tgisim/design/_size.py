@@ -70,7 +70,7 @@ def required_size(
         _MOST_GROWTH * size if by_patients else design.patients,
     )
     replicates, room = math.ceil(1.15 * power * (1 - power) / mc_se**2), 0
-    tried: list[tuple[int, int, float, float]] = []
+    tried: list[Any] = []
 
     def changes(size: int) -> Changes:
         if by_patients:

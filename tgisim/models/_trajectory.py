@@ -38,7 +38,7 @@ class Solver:
     """
 
     method: Any = "auto"
-    rtol: float = 1e-4
+    rtol: float = 3e-4
     max_steps: int = 512
 
     def __post_init__(self) -> None:
@@ -137,7 +137,7 @@ class SolvedTrajectory(AbstractTrajectory):
             inputs, *rest = fixed
             return self._solve(Solve(varied[0], (varied[1], *inputs), *rest))
 
-        arguments = (state.state, self.params), (inputs, start, end, times, step, atol)
+        arguments = (state.state, self.params), (inputs, start, end, times, step, atol, inputs[1])
         solved = linearised(solve, *arguments) if self.reversible else solve(*arguments)
         return _Solving(solved.state, solved.step), [_Solving(y, step) for y in solved.saved]
 

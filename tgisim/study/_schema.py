@@ -363,7 +363,7 @@ class UncertaintyTable(Table):
 
 class SolverTable(Table):
     method: str = "auto"
-    rtol: float = 1e-4
+    rtol: float = 3e-4
     max_steps: int = 512
 
 
