@@ -36,7 +36,7 @@ def unknown(model, *kept):
 
 
 def recover(model, design, *fixed, **options):
-    data = tg.simulate(model, design, replicates=1).trial(0)
+    data = tg.simulate(model, design, replicates=1, keep_patients=True).trial(0)
     fit = tg.fit(unknown(model, *fixed).fix(*fixed), data, **options)
     z = (fit.estimates - pd.Series(model.values)) / fit.se
     assert fit.converged and not fit.unidentified and not fit.boundary, fit

@@ -72,10 +72,10 @@ class UnrolledTsit5(diffrax.AbstractAdaptiveSolver):
         y1 = y0
         stages.append(tuple(once(control * f) for f in terms.vf(t0, y0, args)))
         for fraction, weights in zip(tableau.c, tableau.a_lower, strict=True):
-            y1 = jax.tree.map(jnp.add, y0, combine(weights))
+            y1 = tuple(once(y + change) for y, change in zip(y0, combine(weights), strict=True))
             time = t0 + float(fraction) * (t1 - t0)
             stages.append(tuple(once(control * f) for f in terms.vf(time, y1, args)))
-        y1 = tuple(map(once, y1))
+
         # The quartic through both ends, their slopes, and the midpoint.
         coefficients = tuple(
             (

@@ -12,12 +12,17 @@ import jax
 import numpy as np
 
 from tgisim.base.errors import InputError, unknown
+from tgisim.base.kernel_cache import cached
 
 Precision = Literal["float32", "float64"]
 DeviceKind = Literal["auto", "cpu", "gpu"]
 
-# XLA keeps to 256-bit vectors unless told otherwise; processors without wider ones ignore this.
-_COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_COMPILER_OPTIONS: dict[str, Any] = {
+    # XLA keeps to 256-bit vectors unless told otherwise; processors without wider ones ignore this.
+    "xla_cpu_prefer_vector_width": 512,
+    # The default schedule hands tiny operations to other threads, which are busy with other chunks.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 _KEPT_KERNELS = 64
 _kernels: OrderedDict[Hashable, Any] = OrderedDict()
 _locks: dict[Hashable, threading.Lock] = {}
@@ -90,6 +95,12 @@ class Compiler:
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         key = (function, static, device, structure, shapes)
+
+        def compile_kernel() -> Any:
+            return (
+                jax.jit(function, static_argnums=0).lower(static, *args).compile(_COMPILER_OPTIONS)
+            )
+
         with _registry:
             lock = _locks.setdefault(key, threading.Lock())
         with lock:
@@ -97,8 +108,7 @@ class Compiler:
                 compiled = _kernels.get(key)
             if compiled is None:
                 with self._timed(), on_device(device):
-                    lowered = jax.jit(function, static_argnums=0).lower(static, *args)
-                    compiled = lowered.compile(_COMPILER_OPTIONS)
+                    compiled = cached(compile_kernel, (function, static, structure, shapes), device)
             with _registry:
                 _kernels[key] = compiled
                 _kernels.move_to_end(key)

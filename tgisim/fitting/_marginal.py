@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, final
 
 import jax
@@ -46,9 +47,21 @@ class Evaluation:
     sample_size: np.ndarray
     """The effective number of draws."""
     class_probabilities: np.ndarray
-    lost: float
-    """The share of draws whose solve failed or overflowed."""
-    raw: list[tuple[Chunk, Placement]]
+    on_device: list[list[list[tuple[Chunk, Placement]]]]
+    """The kernels' results by group, part and call."""
+
+    @cached_property
+    def raw(self) -> list[tuple[Chunk, Placement]]:
+        """Each group's chunks and placement."""
+        return [
+            _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
+            for parts in jax.device_get(self.on_device)
+        ]
+
+    @property
+    def lost(self) -> float:
+        """The share of draws whose solve failed or overflowed."""
+        return float(np.mean([chunk.lost.mean() for chunk, _ in self.raw]))
 
 
 @final
@@ -116,11 +129,15 @@ class _Group:
             run_chunks, self.layout, self.machine.device, *arguments
         )
 
-    def run(self, values: np.ndarray, part: int, chunk: int, value_only: bool) -> Any:
-        key = np.array([*self.machine.seed, chunk, value_only], np.uint32)
+    def run(self, values: np.ndarray, part: int, number: int, value_only: bool) -> Any:
+        key = np.array([*self.machine.seed, number, value_only], np.uint32)
         with on_device(self.machine.device):
-            result = self.kernel(values, self.subjects[part], self.samplers[part], key)
-            return jax.tree.map(np.asarray, result[0].log_likelihood if value_only else result)
+            chunk, placement = self.kernel(values, self.subjects[part], self.samplers[part], key)
+        # Only what every caller reads is fetched now; `Evaluation.raw` fetches the rest.
+        return jax.device_get(chunk[: 1 if value_only else 3]), None if value_only else (
+            chunk,
+            placement,
+        )
 
 
 @final
@@ -173,28 +190,29 @@ class Marginal:
 
     def evaluate(self, values: np.ndarray, chunks: range) -> Evaluation:
         """The likelihood at `values`. The same chunks and proposals give the same draws."""
-        raw = [
-            _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
-            for parts in self._run(values, chunks, value_only=False)
-        ]
-        return self._pool(raw)
+        return self._pool(*self._run(values, chunks, value_only=False))
 
     def log_likelihoods(self, values: np.ndarray, chunks: range) -> np.ndarray:
         """Each chunk's own estimate for each patient, without the cost of scores."""
-        by_group = [
-            _joined([_joined(part, 0) for part in parts], -1)
-            for parts in self._run(values, chunks, value_only=True)
-        ]
-        return softmax(np.moveaxis(self.by_patient(by_group), -1, 0))[1]
+        return softmax(self._run(values, chunks, value_only=True)[0][0])[1]
 
-    def _run(self, values: np.ndarray, chunks: range, value_only: bool) -> list[list[list[Any]]]:
-        """The kernels' results by group, part and call."""
+    def _run(
+        self, values: np.ndarray, chunks: range, value_only: bool
+    ) -> tuple[list[np.ndarray], Any]:
+        """The first fields of `Chunk` as [classes, chunks, ..., patients], and the whole results."""
         values, firsts = values.astype(self.machine.dtype), chunks[:: self.fewest_chunks]
         tasks = [
             (g, part, first) for g in self.groups for part in range(g.n_parts) for first in firsts
         ]
-        results = iter(self.machine.map(lambda t: t[0].run(values, t[1], t[2], value_only), tasks))
-        return [[[next(results) for _ in firsts] for _ in range(g.n_parts)] for g in self.groups]
+        done = iter(self.machine.map(lambda t: t[0].run(values, t[1], t[2], value_only), tasks))
+        results = [[[next(done) for _ in firsts] for _ in range(g.n_parts)] for g in self.groups]
+        fetched = [
+            _joined([_joined([x for x, _ in part], 0) for part in parts], -1) for parts in results
+        ]
+        fields = [
+            np.moveaxis(self.by_patient(field), -1, 0) for field in zip(*fetched, strict=True)
+        ]
+        return fields, [[[whole for _, whole in part] for part in parts] for parts in results]
 
     def adapt(self, evaluation: Evaluation, hasty: bool) -> None:
         """Fit the proposals to an evaluation's draws. `hasty` forgets the old ones sooner."""
@@ -251,12 +269,9 @@ class Marginal:
             )
         return self.by_patient(unslotted)
 
-    def _pool(self, raw: list[tuple[Chunk, Placement]]) -> Evaluation:
+    def _pool(self, fields: list[np.ndarray], results: Any) -> Evaluation:
         """Latent classes and chunks combine alike: by their shares of the patient's likelihood."""
-        log_likelihood, score, squares = (
-            np.moveaxis(self.by_patient([chunk[field] for chunk, _ in raw]), -1, 0)
-            for field in range(3)
-        )
+        log_likelihood, score, squares = fields
         n_chunks = log_likelihood.shape[1]
         with np.errstate(all="ignore"):
             in_chunk, by_chunk = softmax(log_likelihood)
@@ -270,8 +285,7 @@ class Marginal:
                 by_chunk,
                 1 / ((in_chunk * shares) ** 2 * squares).sum(axis=(0, 1)),
                 (in_chunk * shares).sum(axis=1),
-                float(np.mean([chunk.lost.mean() for chunk, _ in raw])),
-                raw,
+                results,
             )
 
 

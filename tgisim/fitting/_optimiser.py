@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, final
 import jax
 import numpy as np
 
-from tgisim.base.runtime import on_device
+from tgisim.base.runtime import find_devices, on_device
 from tgisim.fitting._likelihood import IMPOSSIBLE
 from tgisim.fitting._marginal import DRAWS_PER_CHUNK, Evaluation, Machine, Marginal
 from tgisim.fitting._space import Space
@@ -129,7 +129,8 @@ def maximise(
         theta, rounds = _rough_phase(
             objective, theta, min(stopping.max_rounds, _MOST_ROUGH_ROUNDS), tick
         )
-    n_chunks, quiet, noise = 2, [], np.inf  # type: ignore[var-annotated]
+    fewest = max(marginal.fewest_chunks, 2)
+    n_chunks, quiet, noise = fewest, [], np.inf  # type: ignore[var-annotated]
     while rounds < stopping.max_rounds:
         rounds += 1
         tick(1)
@@ -140,7 +141,8 @@ def maximise(
         noise = objective.noise(first)
         negligible = max(4 * noise, tolerance)
         theta, gain, last = _climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
-        marginal.adapt(last.evaluation, hasty=False)
+        if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
+            marginal.adapt(last.evaluation, hasty=False)
         enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < 2 * tolerance
         if gain >= negligible:
             quiet = []
@@ -299,7 +301,7 @@ class _Lbfgs:
 
     def direction(self, position: np.ndarray, slope: np.ndarray) -> np.ndarray:
         arguments = [np.pad(position, self.padding), np.pad(-slope, self.padding)]
-        device = self.machine.device
+        device = find_devices("cpu")[0]
         with on_device(device):
             if self.state is None:
                 self.state = _initial_state(len(arguments[0]))

@@ -1,0 +1,143 @@
+"""Interim forecasts and early go or no-go."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tgisim as tg
+
+CONSTANT = tg.Model(
+    "exponential",
+    {"baseline": tg.Parameter(50, sd=0.5), "growth": 0.02, "kill": 0},
+    error=tg.ResidualError(proportional=0.05),
+    hazards={"death": tg.Hazard("exponential", {"rate": 0.05}, links={"log_size": 0})},
+    time_unit="month",
+)
+DESIGN = tg.Design(
+    patients=200,
+    arms=["control", "active"],
+    accrual=12,
+    scans=tg.Scans(every=2),
+    looks=tg.Cut(date=30),
+)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return tg.simulate(CONSTANT, DESIGN.replace(loss_per_year=0.2), replicates=1).trial(0)
+
+
+def test_completing_keeps_the_past_and_draws_the_rest(trial):
+    forecast = tg.forecast(CONSTANT, trial, DESIGN, date=9, refit=False, events=120)
+    known = forecast.data.patients
+    at_risk = ~known.event & (known.lost == 0)
+    assert known.lost.sum() > 0 and len(known) < 200
+    # Those at risk have 21 more months; the rest enter evenly between months 9 and 12.
+    future = 1 - (math.exp(-0.05 * 18) - math.exp(-0.05 * 21)) / (0.05 * 3)
+    expected = (
+        known.event.sum() + at_risk.sum() * -math.expm1(-0.05 * 21) + (200 - len(known)) * future
+    )
+    row = forecast.to_frame().set_index("quantity").loc["events"]
+    assert row["mean"] == pytest.approx(expected, abs=3 * row.mc_se)
+    assert (forecast.event_dates.date > 9).all()
+
+
+def test_the_date_of_a_death_is_an_order_statistic(trial):
+    forecast = tg.forecast(CONSTANT, trial, DESIGN, date=15, refit=False, events=120)
+    known = forecast.data.patients
+    waiting, needed = (~known.event & (known.lost == 0)).sum(), 120 - known.event.sum()
+    exact = 15 - np.log1p(-stats.beta(needed, waiting - needed + 1).ppf([0.05, 0.5, 0.95])) / 0.05
+    row = forecast.to_frame().set_index("quantity").loc["target_date"]
+    assert row[["lower_90", "median", "upper_90"]].tolist() == pytest.approx(exact, abs=0.3)
+
+
+def test_a_finished_trial_completes_to_itself_and_repeats_to_the_population(trial):
+    final = tg.analyse_trial(trial, DESIGN).hazard_ratio
+    completed = tg.forecast(CONSTANT, trial, DESIGN, date=30, refit=False, replicates=100)
+    assert completed.trials.hazard_ratio.tolist() == pytest.approx([final] * 100, rel=1e-4)
+    repeated = tg.forecast(CONSTANT, trial, DESIGN, date=30, refit=False, method="repeat")
+    assert np.log(repeated.trials.hazard_ratio).mean() == pytest.approx(0, abs=0.015)
+    assert np.log(repeated.trials.hazard_ratio).std() == pytest.approx(
+        2 / repeated.trials.events.mean() ** 0.5, rel=0.06
+    )
+
+
+def test_each_patients_own_scans_drive_their_forecast():
+    linked = CONSTANT.with_values({"death:log_size": 2, "death_rate": 0.05 / 50**2})
+    patients = pd.DataFrame(
+        {"id": range(200), "arm": ["control", "active"] * 100, "entry": 0, "time": 1, "event": 0}
+    )
+    scans = pd.DataFrame({"id": range(200), "time": 0, "size": [50, 25] * 100})
+    data = tg.read_trial(scans, patients, time_unit="month", control="control")
+    forecast = tg.forecast(linked, data, DESIGN, refit=False)
+    assert forecast.trials.hazard_ratio.median() == pytest.approx(0.25, abs=0.015)
+
+
+def test_forecasts_name_what_they_lack(trial, synthetic):
+    with pytest.raises(tg.InputError, match="column entry"):
+        tg.forecast(CONSTANT, synthetic, DESIGN, date=5)
+    with pytest.raises(tg.InputError, match="still to enrol, but the design's accrual has ended"):
+        tg.forecast(CONSTANT, trial, DESIGN.replace(patients=300), date=15, refit=False)
+
+
+def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
+    data = tg.load_study("imvigor211").simulate(replicates=1).trial(0)
+    data.scans.to_csv(tmp_path / "scans.csv", index=False)
+    data.patients.rename_axis("id").to_csv(tmp_path / "patients.csv")
+    cli(
+        "forecast",
+        "imvigor211",
+        "--scans",
+        "scans.csv",
+        "--patients",
+        "patients.csv",
+        "--date",
+        700,
+        "--out",
+        "out",
+    )
+    ratio = json.loads((tmp_path / "out" / "forecast.json").read_text())["quantities"][
+        "hazard_ratio"
+    ]
+    final = tg.analyse_trial(data, tg.load_study("imvigor211").design).hazard_ratio
+    assert ratio["lower_95"] < final < ratio["upper_95"] < ratio["lower_95"] + 0.12
+
+
+def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio():
+    def model(ratio):
+        growth = tg.Parameter(0.004, sd=0.5, effects=[tg.Effect("arm", math.log(ratio))])
+        return tg.Model(
+            "stein",
+            {
+                "baseline": tg.Parameter(60, sd=0.5),
+                "growth": growth,
+                "kill": tg.Parameter(0.01, sd=0.5),
+            },
+            error=tg.ResidualError(additive=1, proportional=0.05),
+            hazards={"death": tg.Hazard("exponential", {"rate": 0.001}, links={"size": 0.01})},
+            time_unit="day",
+        )
+
+    phase_3 = tg.Design(patients=600, arms=[0, 1], scans=tg.Scans(every=42), follow_up=700)
+    large = tg.simulate(model(0.6), phase_3, replicates=500)
+    early = tg.simulate(
+        model(0.6), phase_3.replace(patients=80, follow_up=168), replicates=1
+    ).trial(0)
+    # The historical model's own treatment effect plays no part.
+    result = tg.go_no_go(model(2), early, phase_3, rule=tg.GoRule(level=0.99), replicates=200)
+    ratio, predicted = result.table.loc["growth_ratio"], result.table.loc["predicted_hazard_ratio"]
+    assert ratio.lower < 0.6 < ratio.upper and result.decision == "go"
+    assert predicted.lower < large.to_frame().hazard_ratio.median() < predicted.upper
+
+    rates = tg.calibrate_go_rule(
+        model(2), large.trial(0), patients_per_arm=40, follow_up=168, replicates=15
+    )
+    ratios = np.log(rates.trials.groupby("truth").growth_ratio.median())
+    assert ratios.tolist() == pytest.approx([math.log(0.6), 0], abs=0.17)
+    table = rates.to_frame().set_index("measure")
+    assert table.correct_go["growth_ratio"] > 0.8 > 0.25 > table.false_go["growth_ratio"]
+    assert (rates.to_frame(false_go=0.1).false_go <= 0.1).all()

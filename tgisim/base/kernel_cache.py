@@ -1,0 +1,62 @@
+"""Compiled kernels on disk, for a process that has set TGISIM_KERNELS to a folder.
+
+JAX's own cache is keyed on the traced program, so it saves the compilation but not the tracing,
+which is a third of a short command. This one is keyed on what the tracing would start from.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import os
+import pickle
+import platform
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tgisim_kernels
+from jax.experimental import serialize_executable
+
+
+def cached(compile_kernel: Callable[[], Any], key: Any, device: Any) -> Any:
+    """A kernel from the cache, or compiled and then stored. `key` holds all that shapes it."""
+    folder = os.environ.get("TGISIM_KERNELS")
+    if not folder:
+        return compile_kernel()
+    try:
+        identity = pickle.dumps((key, device.device_kind, device.id, _environment()))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return compile_kernel()
+    path = Path(folder) / hashlib.sha256(identity).hexdigest()
+    # A missing, damaged or foreign entry fails in many ways, and all mean: compile it again.
+    with contextlib.suppress(Exception):
+        checksum, content = (raw := path.read_bytes())[:32], raw[32:]
+        if hashlib.sha256(content).digest() == checksum:
+            code, inputs, outputs = pickle.loads(content)
+            return serialize_executable.deserialize_and_load(
+                code, inputs, outputs, backend=device.client, execution_devices=[device]
+            )
+    kernel = compile_kernel()
+    with contextlib.suppress(Exception):
+        content = pickle.dumps(serialize_executable.serialize(kernel))
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(content).digest() + content)
+    return kernel
+
+
+@functools.cache
+def _environment() -> Any:
+    roots = Path(__file__).parents[1], Path(tgisim_kernels.__file__).parent
+    sources = b"".join(path.read_bytes() for root in roots for path in sorted(root.rglob("*.py")))
+    return (
+        hashlib.sha256(sources).digest(),
+        [
+            importlib.metadata.version(name)
+            for name in ("jax", "jaxlib", "diffrax", "equinox", "optax")
+        ],
+        sorted(item for item in os.environ.items() if item[0].startswith(("XLA_", "JAX_"))),
+        # Code is compiled for one processor, and a cluster's nodes may share this folder.
+        platform.node(),
+        platform.machine(),
+    )
