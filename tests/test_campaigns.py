@@ -61,7 +61,7 @@ def test_shards_merge_into_the_whole(cli, tmp_path, expected):
         tg.merge_campaigns([tmp_path / "whole", tmp_path / "other"], tmp_path / "mixed")
 
 
-def test_a_run_killed_at_random_moments_resumes(cli, tmp_path, expected):
+def test_a_run_killed_at_random_moments_resumes(cli, tmp_path):
     generator, chunks = random.Random(0), tmp_path / "out" / "chunks"
     arguments, kills = [*COMMAND, "--replicates", 20 * REPLICATES, "--out", tmp_path / "out"], 0
     for _ in range(20):

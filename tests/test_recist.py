@@ -63,7 +63,7 @@ def test_deaths_long_gaps_and_new_lesions():
         stable, stable, {0: 100}, {**stable, 112: 95}, {**stable, 300: 200},
         time=[150, 400, 30, 900, 900], event=[1, 1, 1, 0, 0], new_lesion_time=[None, None, None, 80, None],
     )  # fmt: skip
-    assert cases.pfs_time.tolist() == [150, 56, 30, 112, 56]
+    assert cases.pfs_time.tolist() == [150, 56, 30, 80, 56]
     assert cases.pfs_event.tolist() == [1, 0, 1, 1, 0]
 
 
@@ -151,4 +151,11 @@ def test_the_recorded_responses_of_the_cdisc_example(public_data):
     both = recorded.assign(time=21 * (recorded.VISITNUM - 1)).merge(ours, on=["id", "time"])
     different = both[both.RSSTRESC.replace("NON-CR/NON-PD", "SD") != both.response]
     assert len(both) == len(recorded) == 66
-    assert different[["id", "time", "size", "RSSTRESC", "response"]].to_numpy().tolist() == []
+    # A lesion of 4.95 mm is back after a complete response. The record calls that a partial response;
+    # under RECIST 1.1 any disease after a complete response is progression.
+    assert different[["id", "time", "RSSTRESC", "response"]].to_numpy().tolist() == [
+        ["01-701-1133 RADIOLOGIST 2", 63, "PR", "PD"]
+    ]
+    assert (
+        ours.response[(ours.id == "01-701-1133 RADIOLOGIST 2") & (ours.time == 42)].item() == "CR"
+    )

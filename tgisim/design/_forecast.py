@@ -103,9 +103,9 @@ def forecast(
 
     table = trials.to_frame()
     waits = table[table["scenario"] != "verdict"]
+    reached = waits.reindex(columns=["target_reached"])["target_reached"] != 0
     waits = waits.assign(
-        events=waits["scenario"].astype(int),
-        date=waits["duration"].where(waits.get("target_reached", 1) == 1, np.inf),
+        events=waits["scenario"].astype(int), date=waits["duration"].where(reached, np.inf)
     )
     observed = analyse_survival(known, strata=design.strata)
     return Forecast(

@@ -20,6 +20,7 @@ from tgisim.fitting._space import Space
 _WARM_UP_CHUNKS = 4
 _MOST_ROUGH_ROUNDS = 80
 _LONGEST_STEP = 1.0
+_HOPELESS = -1e3
 # Until the other parameters have settled, no spread or error may collapse below this share.
 _ROUGH_FLOOR = np.log(0.08)
 RIDGE = 0.2
@@ -90,7 +91,7 @@ class Objective:
         """[parameters, chunks x patients], whose outer product is the scores' Monte Carlo variance."""
         errors = point.evaluation.score_errors[:, self.space.free]
         errors = errors * self.space.slopes(point.theta)[:, None] * point.weights
-        return errors.swapaxes(0, 1).reshape(len(point.theta), -1)
+        return np.concatenate(list(errors), axis=1)
 
     def noise(self, point: Point) -> float:
         """The -2 log-likelihood that the draws' noise is expected to cost."""
@@ -125,7 +126,7 @@ def maximise(
     tolerance = min(stopping.tolerance, 1e-3) if marginal.exact else stopping.tolerance
     rounds = 0
     if not warm:
-        settle(objective, theta)
+        theta = _settled_start(objective, theta)
         theta, rounds = _rough_phase(
             objective, theta, min(stopping.max_rounds, _MOST_ROUGH_ROUNDS), tick
         )
@@ -170,16 +171,32 @@ _ROUND_LIMIT = (
 )
 
 
-def settle(objective: Objective, theta: np.ndarray) -> None:
+def _settled_start(objective: Objective, theta: np.ndarray) -> np.ndarray:
+    """The given start; or the automatic one, if the given one all but rules out some patient."""
+    marginal, space = objective.marginal, objective.space
+    fresh, point = marginal.snapshot(), settle(objective, theta)
+    automatic = np.clip(space.theta(space.automatic[space.free]), space.lower, space.upper)
+    if point.evaluation.log_likelihood.min() > _HOPELESS or np.array_equal(automatic, theta):
+        return theta
+    adapted = marginal.snapshot()
+    marginal.restore(fresh, marginal.fresh_chunks(1).stop)
+    if settle(objective, automatic).log_likelihood > point.log_likelihood:
+        return automatic
+    marginal.restore(adapted, marginal.fresh_chunks(1).stop)
+    return theta
+
+
+def settle(objective: Objective, theta: np.ndarray) -> Point:
     """Adapt the proposals at fixed parameters, until the effective sample size stops rising."""
     marginal, before = objective.marginal, 0.0
     for count in range(1, 41):
-        evaluation = objective.at(theta, marginal.fresh_chunks(1)).evaluation
-        marginal.adapt(evaluation, hasty=True)
-        size = _typical_size(evaluation) / marginal.fewest_chunks
+        point = objective.at(theta, marginal.fresh_chunks(1))
+        marginal.adapt(point.evaluation, hasty=True)
+        size = _typical_size(point.evaluation) / marginal.fewest_chunks
         if marginal.exact or (count >= _WARM_UP_CHUNKS and not size < 12 and size < 1.3 * before):
-            return
+            break
         before = size
+    return point
 
 
 def _rough_phase(

@@ -35,7 +35,7 @@ def posterior_draws(
     The model's own values should be among or near them. `settings` are `device`, `precision`,
     `solver` and `threads`.
     """
-    problem, generator = pose(model, data), np.random.default_rng(seed)
+    problem, generator = pose(model.fix(*model.values), data), np.random.default_rng(seed)
     settings = {
         "device": "auto",
         "precision": "float32",

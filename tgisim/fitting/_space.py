@@ -29,6 +29,8 @@ class Space:
     scale: np.ndarray
     start: np.ndarray
     """All the model's values."""
+    automatic: np.ndarray
+    """The same, had the user given no starting values."""
     centring: np.ndarray
     """From theta to what it would be with every covariate centred on its mean.
 
@@ -92,9 +94,11 @@ def space_of(problem: Problem) -> Space:
     """Find the free parameters, their scales, and starting values for those that have none."""
     entries = list(problem.model.entries().values())
     usual = [_usual_size(entry, problem) for entry in entries]
-    start = np.array(
-        [_start(entry, size, problem) for entry, size in zip(entries, usual, strict=True)]
+    automatic = np.array(
+        [_guess(entry, size, problem) for entry, size in zip(entries, usual, strict=True)]
     )
+    start = np.array([entry.value.value for entry in entries])
+    start = np.where(np.isnan(start), automatic, start)
     columns = problem.columns | _likely_metrics(
         problem, dict(zip(problem.model.values, start, strict=True))
     )
@@ -119,7 +123,7 @@ def space_of(problem: Problem) -> Space:
     problems.raise_if_any()
     bounded = np.array([entry.domain in ("share", "correlation") for entry in entries], bool)
     scale = np.where(bounded, 1.0, scales[free])
-    return Space(entries, free, scale, start, _centring(entries, scale, columns))
+    return Space(entries, free, scale, start, automatic, _centring(entries, scale, columns))
 
 
 def _centring(
@@ -157,7 +161,7 @@ def _usual_size(entry: Entry, problem: Problem) -> float:
     time = np.quantile(times[times > 0], 0.75) if times.any() else 1.0
     if entry.hazard is not None and entry.role == "typical":
         follow_up, events = problem.outcomes[entry.hazard]
-        time = follow_up.sum() / events.sum() / 2
+        time = follow_up.sum() / max(events.sum(), 1) / 2
     doses = np.ones(1) if data.doses is None else data.doses["exposure"].to_numpy()
     exposure = np.median(doses[doses > 0]) if doses.any() else 1.0
     scale = (
@@ -198,10 +202,9 @@ def _likely_metrics(problem: Problem, start: dict[str, float]) -> dict[str, np.n
     return {name: np.nan_to_num(x) for name, x in metric_values(model, parameters).items()}
 
 
-def _start(entry: Entry, scale: float, problem: Problem) -> float:
+def _guess(entry: Entry, scale: float, problem: Problem) -> float:
     value = entry.value
-    if not math.isnan(value.value):
-        return value.value
+
     guess = scale
     if entry.role == "share":
         guess = 1 / len(problem.model.class_names)

@@ -49,8 +49,9 @@ def outcomes_of(model: Model, patients: pd.DataFrame) -> dict[str, tuple[np.ndar
                     f"It needs a table of patients with the columns {listing(wanted)}."
                 )
             time, event = event_columns(patients, columns[0], columns[1])
+            free = any(e.hazard == name and not e.value.fixed for e in model.entries().values())
             problems.require(
-                event.any(), f"The hazard {name} has no events, so it cannot be fitted."
+                event.any() or not free, f"The hazard {name} has no events, so it cannot be fitted."
             )
             problems.require(
                 not (event & (time == 0)).any(),

@@ -16,13 +16,8 @@ def space_around(model: Model, names: list[str]) -> Space:
     """The transforms of some of a model's parameters."""
     entries, positions = model.entries(), list(model.values)
     free = np.array([positions.index(name) for name in names], int)
-    return Space(
-        [entries[name] for name in names],
-        free,
-        np.ones(len(names)),
-        np.array(list(model.values.values())),
-        np.eye(len(names)),
-    )
+    values, scale = np.array(list(model.values.values())), np.ones(len(names))
+    return Space([entries[name] for name in names], free, scale, values, values, np.diag(scale))
 
 
 def draw_parameters(

@@ -115,7 +115,7 @@ def _endpoints_used(plan: Plan) -> set[str]:
 
 def _needs_scans(plan: Plan) -> bool:
     return (
-        bool(_endpoints_used(plan) & {"pfs", "dor"})
+        bool(_endpoints_used(plan) & {"pfs", "dor", "new_lesion"})
         or any(test.method == "response" for test in plan.tests.values())
         or any(quantity.kind in SHARE_KINDS for quantity in plan.quantities.values())
     )
@@ -149,6 +149,10 @@ def _outcomes(
             taken = imaging.taken & (imaging.times <= assessed.milestones.progression[None])
             imaging, visits = imaging._replace(taken=taken), visits._replace(taken=taken)
         histories |= {"pfs": assessed.pfs, "dor": assessed.dor}
+        if "new_lesion" in histories:
+            # A new lesion is dated, as in a real trial, by the scan that finds it.
+            found = jnp.where(visits.taken & new_lesion, visits.times, jnp.inf).min(axis=0)
+            histories["new_lesion"] = History(found, jnp.where(visits.taken, visits.times, 0))
         shares = shares_of(plan, visits, baseline, assessed.milestones)
     if not layout.keep_patients:
         histories = {name: h for name, h in histories.items() if name in {"follow-up", "os", *used}}

@@ -234,12 +234,8 @@ def _visits_of(data: TrialData) -> pd.DataFrame:
     visits["cleared"] = visits["whole"] & (visits["size"] <= 0)
     onset = _optional_time(data.patients, "new_lesion")
     found = pd.DataFrame({"id": data.patients.index, "time": onset})[np.isfinite(onset)]
-    # A lesion is seen at the first scan from its date on, or on that date if no scan follows.
-    visits["other_progression"] = visits["time"] >= visits["id"].map(found.set_index("id")["time"])
-    unseen = found[~found["id"].isin(visits["id"][visits["other_progression"]])]
-    return pd.concat(
-        [visits, unseen.assign(size=0.0, whole=False, cleared=False, other_progression=True)]
-    )
+    visits = visits.merge(found.assign(new=True), how="outer", on=["id", "time"])
+    return visits.assign(other_progression=visits["new"].notna())
 
 
 def _optional_time(patients: pd.DataFrame, name: str) -> np.ndarray:

@@ -250,7 +250,11 @@ def _intake(design: Design, pool: pd.DataFrame, prevalence: float) -> Intake:
 
 
 def _endpoints(model: Model, scanned: bool) -> list[str]:
-    hazards = ["os" if name == "death" else name for name in model.hazards]
+    hazards = [
+        "os" if name == "death" else name
+        for name in model.hazards
+        if scanned or name != "new_lesion"
+    ]
     by_size = ["size_pfs", *(f"size_pfs_{organ}" for organ in model.organ_names)]
     return [*hazards, *(["pfs", "dor"] if scanned else []), *by_size]
 
