@@ -8,34 +8,55 @@ from tgisim.data._columns import (
     evaluate_column,
     find_column,
     known_labels,
+    label_codes,
     label_text,
     rows_named,
     stratum_codes,
+    time_columns,
 )
-from tgisim.data._patients import Patients, check_patients, event_columns
+from tgisim.data._dates import DATE_ORDERS, as_days, holds_dates
+from tgisim.data._ledger import BELOW_LOQ, Ledger
+from tgisim.data._patients import (
+    CENSORING_NAME,
+    Patients,
+    censoring_flag_problem,
+    check_patients,
+    event_columns,
+)
 from tgisim.data._plain import table_from_plain
-from tgisim.data._trial import LateScans, TrialData, check_trial
+from tgisim.data._scans import LateScans, check_trial, constant_columns
+from tgisim.data._trial import TrialData
 from tgisim.data._units import DAYS, check_time_unit, convert_time
 
 __all__ = [
+    "BELOW_LOQ",
+    "CENSORING_NAME",
+    "DATE_ORDERS",
     "DAYS",
     "LateScans",
+    "Ledger",
     "Patients",
     "TrialData",
+    "as_days",
     "as_labels",
     "as_numbers",
+    "censoring_flag_problem",
     "check_patients",
     "check_time_unit",
     "check_trial",
     "column_labels",
     "column_numbers",
+    "constant_columns",
     "convert_time",
     "evaluate_column",
     "event_columns",
     "find_column",
+    "holds_dates",
     "known_labels",
+    "label_codes",
     "label_text",
     "rows_named",
     "stratum_codes",
     "table_from_plain",
+    "time_columns",
 ]

@@ -21,11 +21,24 @@ def label_text(value: Any) -> str:
     return str(value).strip()
 
 
+def label_codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct labels as text, and each row's place among them, or -1 if it is blank."""
+    codes, distinct = pd.factorize(column)
+    values = distinct.tolist()
+    texts = [x.strip() if type(x) is str else label_text(x) for x in values]
+    labels = np.array(texts, object)
+    if texts != values or "" in texts:
+        labels[labels == ""] = None
+        merged, labels = pd.factorize(labels)
+        codes = np.append(merged, -1)[codes]
+    return codes, labels
+
+
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text, with None where it is missing or blank."""
-    codes, distinct = pd.factorize(column)
-    texts = np.array([*(label_text(value) or None for value in distinct), None], object)
-    return pd.Series(texts[codes], column.index, dtype=object, name=column.name)
+    codes, labels = label_codes(column)
+    texts = np.append(labels, np.array([None]))[codes]
+    return pd.Series(texts, column.index, dtype=object, name=column.name, copy=False)
 
 
 def known_labels(column: pd.Series) -> list[str]:
@@ -39,12 +52,14 @@ def as_numbers(column: pd.Series) -> pd.Series:
     """A column as floats, with NaN where it is missing. Other text is refused."""
     if pd.api.types.is_numeric_dtype(column):
         numbers = column.astype(float)
+        bad = np.isinf(numbers.to_numpy())
     else:
-        codes, distinct = pd.factorize(as_labels(column))
-        texts = pd.Series(distinct, dtype=object).map(lambda text: _TRUTH.get(text.lower(), text))
-        values = np.append(pd.to_numeric(texts, errors="coerce").astype(float), np.nan)
-        numbers = pd.Series(values[codes], column.index, name=column.name)
-    bad = (column.notna() & (column.astype(object) != "") & ~np.isfinite(numbers)).to_numpy()
+        codes, labels = label_codes(column)
+        texts = pd.Series([_TRUTH.get(text.lower(), text) for text in labels], dtype=object)
+        # to_numeric says which texts are numbers, but only float() rounds every one correctly.
+        values = texts.where(pd.to_numeric(texts, errors="coerce").notna()).astype(float)
+        numbers = pd.Series(np.append(values, np.nan)[codes], column.index, name=column.name)
+        bad = (codes >= 0) & ~np.isfinite(numbers.to_numpy())
     if bad.any():
         raise InputError(
             f"The column {column.name!r} must hold numbers, but has "
@@ -53,9 +68,16 @@ def as_numbers(column: pd.Series) -> pd.Series:
     return numbers
 
 
+def time_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that are in the trial's unit of time: `time`, `entry` and every `*_time`."""
+    names = {name: str(name).lower() for name in table}
+    return [name for name, x in names.items() if x in ("time", "entry") or x.endswith("_time")]
+
+
 def rows_named(table: pd.DataFrame | pd.Series, chosen: Any) -> str:
     """Some rows, in the user's terms: "line 3, 8" or "patient A-1"."""
-    return f"{table.index.name or 'row'} {listing(table.index[np.asarray(chosen)].unique())}"
+    rows = table.index[np.asarray(chosen, bool)].unique()
+    return f"{table.index.name or 'row'} {listing(rows)}"
 
 
 def find_column(table: pd.DataFrame, name: str) -> str | None:

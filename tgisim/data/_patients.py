@@ -1,27 +1,44 @@
 """The table with one row for each patient."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import final
 
-import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.data._columns import as_labels, as_numbers, find_column, label_text, rows_named
+from tgisim.data._ledger import Ledger, no_entries
+
+CENSORING_NAME = re.compile(r"cens(?!us)|cnsr", re.I)
+_EVENT_WORDS = dict.fromkeys(["yes", "y", "t", "dead", "died", "death", "event"], "1")
+_EVENT_WORDS |= dict.fromkeys(["no", "n", "f", "alive", "censored"], "0")
 
 
 @final
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Patients:
     """Checked patients, indexed by their ID as text.
 
     `table` has the columns `time`, `event` (true means observed) and `arm` where the input had
-    them, and then the covariates. `arms` lists the arms' labels, the control first.
+    them, and then the covariates. `arms` lists the arms' labels, the control first. `left_out` and
+    `remarks` are as in `TrialData`.
     """
 
     table: pd.DataFrame
     arms: tuple[str, ...]
     time_unit: str
+    left_out: pd.DataFrame = field(default_factory=no_entries)
+    remarks: pd.DataFrame = field(default_factory=no_entries)
+
+    def __repr__(self) -> str:
+        events = f", {self.table['event'].sum():,} events" if "event" in self.table else ""
+        left_out = f", {len(self.left_out):,} rows left out" if len(self.left_out) else ""
+        return f"Patients({len(self.table):,} patients{events}, in {self.time_unit}s{left_out})"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(repr(self), self.table.head().reset_index(allow_duplicates=True))
 
 
 def with_standard_names(
@@ -31,14 +48,40 @@ def with_standard_names(
     found = {name: find_column(table, name) for name in (*required, *optional)}
     problems = Problems()
     for name in required:
-        problems.require(
-            found[name] is not None,
-            f"The column {name!r} is missing. The columns are: {listing(table.columns, 20)}. "
-            "Rename the one that holds it.",
-        )
+        if found[name] is None:
+            problems.add(_missing_column(table, name))
     problems.require(len(table), "The table has no rows.")
     problems.raise_if_any()
     return table.rename(columns={old: new for new, old in found.items() if old is not None})
+
+
+def _missing_column(table: pd.DataFrame, name: str) -> str:
+    flags = [column for column in table if CENSORING_NAME.search(str(column))]
+    if name == "event" and flags:
+        return f"The column 'event' is missing. {censoring_flag_problem(flags[0])}"
+    return (
+        f"The column {name!r} is missing. The columns are: {listing(table.columns, 20)}. Rename the "
+        f"one that holds it, or map it: {name}=COLUMN."
+    )
+
+
+def censoring_flag_problem(name: str) -> str:
+    """Why a column with such a name is not taken for the events without a word."""
+    return (
+        f"{name!r} is named as a censoring flag, so 1 could mean censored or an event. Map the "
+        f'column censored={name} if 1 means censored, or event="{name} == 1" if it means an event.'
+    )
+
+
+def one_spelling(labels: pd.Series, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
+    """Give labels that differ only in letter case the spelling that most rows have."""
+    counts = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    usual = {label.casefold(): label for label in counts.index[::-1]}
+    if len(usual) == len(counts):
+        return labels
+    spelled = labels.map({label: usual[label.casefold()] for label in counts.index}).astype(object)
+    ledger.reinterpret(rows, spelled != labels, f"{labels.name} is read as " + spelled)
+    return spelled
 
 
 def required_labels(column: pd.Series) -> pd.Series:
@@ -63,22 +106,37 @@ def event_columns(table: pd.DataFrame, time: str, event: str) -> tuple[pd.Series
             "the start of treatment.",
         )
     with problems.collect():
-        events = as_numbers(table[event])
+        events = table[event]
+        if not pd.api.types.is_numeric_dtype(events):
+            events = as_labels(events).map(lambda x: x and _EVENT_WORDS.get(x.lower(), x))
+        events = as_numbers(events)
         odd = ~events.isin((0, 1))
+        hint = "Recode it."
+        if set(events.dropna()) <= {1, 2} and (events == 2).any():
+            hint = (
+                "A status coded 1/2 could mean either, so declare the codes: if 2 is the event, "
+                f"{event}:2=1 and {event}:1=0."
+            )
         problems.require(
             not odd.any(),
             f"{event} must be 1 for an event and 0 for a censored patient, but is "
-            f"{listing(map(label_text, events[odd].unique()))} for {rows_named(events, odd)}. Recode it.",
+            f"{listing(map(label_text, events[odd].astype(object).fillna('missing').unique()))} for "
+            f"{rows_named(events, odd)}. {hint}",
         )
     problems.raise_if_any()
     return times, events == 1
 
 
 def check_patients(
-    table: pd.DataFrame, *, time_unit: str, control: object, required: list[str]
+    table: pd.DataFrame,
+    *,
+    time_unit: str,
+    control: object,
+    required: list[str],
+    ledger: Ledger | None = None,
 ) -> Patients:
     """Validate a table of patients, reporting all its problems at once."""
-    problems = Problems()
+    problems, ledger, rows = Problems(), (ledger or Ledger()).about("patients"), table
     if any(find_column(table, name) for name in ("time", "event")):
         required = list(dict.fromkeys([*required, "time", "event"]))
     with problems.collect():
@@ -86,16 +144,18 @@ def check_patients(
     if problems:
         present = [name for name in required if find_column(table, name)]
         table = table.rename(columns={find_column(table, name): name for name in present})
-    table = table.rename(columns={find_column(table, name): name for name in ("id", "arm")})
+    table = table.rename(
+        columns={find_column(table, name): name for name in ("id", "arm", "entry")}
+    )
     if "id" in table:
         with problems.collect():
             ids = required_labels(table["id"])
-            problems.require(
-                ids.is_unique,
-                f"Patient {listing(ids[ids.duplicated()].unique())} has more than one row. Keep "
-                "one row for each patient.",
-            )
             table = table.drop(columns="id").set_axis(pd.Index(ids, dtype=object, name="patient"))
+            if not table.index.is_unique:
+                raise InputError(
+                    f"Patient {listing(ids[ids.duplicated()].unique())} has more than one row. Keep "
+                    "one row for each patient."
+                )
     if {"time", "event"} <= set(table.columns):
         with problems.collect():
             time, event = event_columns(table, "time", "event")
@@ -103,12 +163,14 @@ def check_patients(
     arms: tuple[str, ...] = ()
     with problems.collect():
         if "arm" in table:
-            table = table.assign(arm=required_labels(table["arm"]).to_numpy())
-            arms = _arms(np.unique(table["arm"]).tolist(), control)
+            table = table.assign(
+                arm=one_spelling(required_labels(table["arm"]), rows, ledger).to_numpy()
+            )
+            arms = _arms(sorted(table["arm"].unique()), control) if len(table) else ()
         elif control is not None:
             raise InputError(f"The control is named as {control!r}, but there is no column 'arm'.")
     problems.raise_if_any()
-    return Patients(table, arms, time_unit)
+    return Patients(table, arms, time_unit, ledger.left_out, ledger.remarks)
 
 
 def _arms(labels: list[str], control: object) -> tuple[str, ...]:
@@ -119,6 +181,7 @@ def _arms(labels: list[str], control: object) -> tuple[str, ...]:
             f"The arms are {listing(labels, 20)}. Say which one is the control, with --control "
             "(control= in Python and in a study file)."
         )
-    if label_text(control) not in labels:
+    chosen = [label for label in labels if label.casefold() == label_text(control).casefold()]
+    if not chosen:
         raise InputError(unknown("control arm", label_text(control), labels))
-    return (label_text(control), *(label for label in labels if label != label_text(control)))
+    return (chosen[0], *(label for label in labels if label != chosen[0]))

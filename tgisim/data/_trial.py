@@ -1,18 +1,14 @@
-"""A trial's scans and patients, checked against each other."""
+"""A trial's checked tables."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, final
+from dataclasses import dataclass, field, replace
+from typing import final
 
-import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import Problems, listing, unknown
-from tgisim.data._columns import as_labels, as_numbers, find_column, rows_named
-from tgisim.data._patients import Patients, check_patients, required_labels, with_standard_names
+from tgisim.base.display import notebook_html
+from tgisim.data._columns import as_numbers, time_columns
+from tgisim.data._ledger import BELOW_LOQ, joined_entries, no_entries
 from tgisim.data._units import check_time_unit, convert_time
-
-LateScans = Literal["refuse", "drop"]
-_LEFT_OUT = ["table", "row", "id", "reason"]
 
 
 @final
@@ -31,7 +27,13 @@ class TrialData:
     doses
         `id`, `time` and `exposure`, which holds from that time on; or None.
     left_out
-        Every input row that is not used, with the reason.
+        Every input row that is not used: `table`, `row`, `id` and `reason`.
+    remarks
+        In the same form, every row that was reinterpreted. Those with no `row` say what was read.
+    visits
+        From lesion-level data, for RECIST: `id`, `time`, `size` (the sum of the target lesions that
+        were measured), `whole` (all were), `cleared` (all disease has gone, with nodes under 10 mm)
+        and `other_progression` (a new lesion, or non-target progression). Otherwise None.
     """
 
     scans: pd.DataFrame
@@ -40,6 +42,8 @@ class TrialData:
     time_unit: str
     doses: pd.DataFrame | None
     left_out: pd.DataFrame
+    remarks: pd.DataFrame = field(default_factory=no_entries)
+    visits: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         events = f", {self.patients['event'].sum():,} events" if "event" in self.patients else ""
@@ -48,6 +52,17 @@ class TrialData:
             f"TrialData({len(self.patients):,} patients, {len(self.scans):,} scans{events}, "
             f"in {self.time_unit}s{left_out})"
         )
+
+    def _repr_html_(self) -> str:
+        patients = self.patients.head().reset_index(allow_duplicates=True)
+        return notebook_html(repr(self), patients, self.scans.head())
+
+    @property
+    def n_below_loq(self) -> int:
+        """How many sizes the input marked as below the limit of quantification. They are held as 0."""
+        marked = self.remarks[self.remarks["reason"] == BELOW_LOQ]
+        unused = self.left_out["row"][self.left_out["table"] == "scans"]
+        return int((~marked["row"].isin(unused)).sum())
 
     @property
     def organs(self) -> list[str]:
@@ -65,14 +80,12 @@ class TrialData:
         return replace(self, patients=self.patients.loc[order])
 
     def in_unit(self, time_unit: str) -> "TrialData":
-        """The same trial with `time`, and every patient column `*_time`, in another unit."""
+        """The same trial with `time`, `entry` and every patient column `*_time` in another unit."""
         time_unit = check_time_unit(time_unit)
         factor = convert_time(1, self.time_unit, time_unit)
 
         def converted(table: pd.DataFrame) -> pd.DataFrame:
-            times = [
-                name for name in table if name == "time" or str(name).lower().endswith("_time")
-            ]
+            times = time_columns(table)
             return table.assign(**{name: as_numbers(table[name]) * factor for name in times})
 
         return replace(
@@ -80,6 +93,7 @@ class TrialData:
             scans=converted(self.scans),
             patients=converted(self.patients),
             doses=None if self.doses is None else converted(self.doses),
+            visits=None if self.visits is None else converted(self.visits),
             time_unit=time_unit,
         )
 
@@ -89,152 +103,10 @@ class TrialData:
             return self
         visits = self.scans.groupby(["id", "time"])["size"].agg(["sum", "count"]).reset_index()
         whole = visits["count"] == visits["id"].map(self.scans.groupby("id")["organ"].nunique())
-        reason = "the visit at " + visits["time"].map("{:g}".format) + " lacks an organ"
-        left_out = visits.assign(table="scans", row=None, reason=reason)[~whole][_LEFT_OUT]
+        left_out = visits[~whole].assign(table="visits", reason="the visit lacks an organ")
+        left_out["row"] = [f"time {time:g}" for time in left_out["time"]]
         return replace(
             self,
             scans=visits[whole].rename(columns={"sum": "size"})[["id", "time", "size"]],
-            left_out=pd.concat([self.left_out, left_out], ignore_index=True),
+            left_out=joined_entries(self.left_out, left_out),
         )
-
-
-def check_trial(
-    scans: pd.DataFrame,
-    patients: pd.DataFrame | None,
-    doses: pd.DataFrame | None = None,
-    *,
-    time_unit: str,
-    control: object = None,
-    late_scans: LateScans = "refuse",
-    negative_sizes: bool = False,
-) -> TrialData:
-    """Validate a trial's tables, reporting all their problems at once."""
-    problems, checked, follow_up = Problems(), None, None
-    with problems.collect():
-        time_unit = check_time_unit(time_unit)
-    if late_scans not in ("refuse", "drop"):
-        problems.add(unknown("choice for late scans", late_scans, ["refuse", "drop"]))
-    rows = _timed_rows(scans, "size", "Scans", problems, negative_sizes)
-    if doses is not None:
-        doses = _timed_rows(doses, "exposure", "Doses", problems, False)
-    with problems.collect("Patients"):
-        if patients is None and rows is not None:
-            patients = _patients_of_scans(scans)
-        if patients is not None:
-            follow_up = _follow_up(patients)
-            checked = check_patients(
-                patients, time_unit=time_unit, control=control, required=["id"]
-            )
-    reasons = pd.Series(dtype=object)
-    if rows is not None:
-        reasons = pd.Series(np.where(rows["size"].isna(), "the size is missing", ""), rows.index)
-        if follow_up is not None:
-            _check_ids(rows, follow_up, "Scans", problems)
-            late = (rows["time"] > rows["id"].map(follow_up)).to_numpy() & (
-                reasons == ""
-            ).to_numpy()
-            reasons[late] = "dated after death or the end of follow-up"
-            if late.any() and late_scans == "refuse":
-                problems.add(_late_scans_problem(rows[late], follow_up))
-        problems.require((reasons == "").any(), "Scans: no row has a usable size.")
-    if doses is not None:
-        blank = doses["exposure"].isna()
-        problems.require(
-            not blank.any(), f"Doses: exposure is missing in {rows_named(doses, blank)}."
-        )
-        if follow_up is not None:
-            _check_ids(doses, follow_up, "Doses", problems)
-    problems.raise_if_any()
-    assert rows is not None and checked is not None
-    return _assemble(rows, reasons, checked, doses)
-
-
-def _assemble(
-    rows: pd.DataFrame, reasons: pd.Series, patients: Patients, doses: pd.DataFrame | None
-) -> TrialData:
-    unused = (reasons != "").to_numpy()
-    left_out = rows.assign(table="scans", row=rows.index, reason=reasons.to_numpy())[unused]
-    return TrialData(
-        rows[~unused].sort_values([name for name in rows if name != "size"]).reset_index(drop=True),
-        patients.table,
-        patients.arms,
-        patients.time_unit,
-        None if doses is None else doses.sort_values(["id", "time"]).reset_index(drop=True),
-        left_out[_LEFT_OUT].reset_index(drop=True),
-    )
-
-
-def _timed_rows(
-    table: pd.DataFrame, amount: str, place: str, problems: Problems, signed: bool
-) -> pd.DataFrame | None:
-    """The columns id, time, the amount and perhaps organ; None if they cannot be read."""
-    columns, readers = {}, {"id": required_labels, "time": as_numbers, amount: as_numbers}
-    with problems.collect(place):
-        table = with_standard_names(table, list(readers), ["organ"])
-        readers |= {"organ": required_labels} if "organ" in table and amount == "size" else {}
-        for name, read in readers.items():
-            with problems.collect(place):
-                columns[name] = read(table[name]).to_numpy()
-    if len(columns) < len(readers):
-        return None
-    rows = pd.DataFrame(columns, table.index).astype({"id": object})
-    undated = rows["time"].isna() & rows[amount].notna()
-    problems.require(not undated.any(), f"{place}: time is missing in {rows_named(rows, undated)}.")
-    hint = (
-        " If they are real readings, allow them with --negative-sizes." if amount == "size" else ""
-    )
-    problems.require(
-        signed or not (rows[amount] < 0).any(),
-        f"{place}: {amount} is negative in {rows_named(rows, rows[amount] < 0)}. Leave the cell "
-        f"empty if it is missing.{hint}",
-    )
-    used = rows[rows[amount].notna()]
-    repeated = used.duplicated([name for name in used if name != amount], keep=False)
-    problems.require(
-        not repeated.any(),
-        f"{place}: patient {listing(used['id'][repeated].unique())} has two rows at one time, in "
-        f"{rows_named(used, repeated)}. Keep one; for sizes, sum lesions or name their organ.",
-    )
-    return rows
-
-
-def _patients_of_scans(scans: pd.DataFrame) -> pd.DataFrame:
-    """Without a table of patients, the scans' columns that never vary within a patient."""
-    scans = with_standard_names(scans, ["id", "time", "size"], ["organ", "event"])
-    others = scans.drop(columns=["id", "time", "size", "organ", "event"], errors="ignore")
-    groups = others.groupby(as_labels(scans["id"]).to_numpy())
-    constant = [name for name, most in groups.nunique().max().items() if most <= 1]
-    return groups.first()[constant].rename_axis("id").reset_index()
-
-
-def _follow_up(patients: pd.DataFrame) -> pd.Series | None:
-    """Follow-up by ID as far as it can be read, so that scans are checked despite other faults."""
-    identity, time = find_column(patients, "id"), find_column(patients, "time")
-    if identity is None:
-        return None
-    times = (
-        np.nan if time is None else pd.to_numeric(patients[time], errors="coerce").to_numpy(float)
-    )
-    follow_up = pd.Series(times, as_labels(patients[identity]).to_numpy())
-    return follow_up.where(follow_up >= 0)[~follow_up.index.duplicated()]
-
-
-def _check_ids(rows: pd.DataFrame, follow_up: pd.Series, place: str, problems: Problems) -> None:
-    strangers = rows["id"][~rows["id"].isin(follow_up.index)].unique()
-    problems.require(
-        not len(strangers),
-        f"{place}: patient {listing(strangers)} is not in the table of patients. IDs are compared "
-        "as text, so 007 is not 7.",
-    )
-
-
-def _late_scans_problem(late: pd.DataFrame, follow_up: pd.Series) -> str:
-    cases = (
-        f"patient {row.id} at {row.time:g} (followed until {follow_up[row.id]:g})"
-        for row in late.itertuples()
-    )
-    return (
-        f"Scans dated after death or the end of follow-up: {listing(cases)}; see "
-        f"{rows_named(late, np.ones(len(late), bool))}. Check that both tables use one time unit. To "
-        'leave such scans out and list them, use --drop-late-scans (late_scans="drop").'
-    )

@@ -2,115 +2,122 @@
 
 import csv
 import io
-import itertools
 import re
-from collections import Counter
 from pathlib import Path
 
 import charset_normalizer
 import pandas as pd
 
 from tgisim.base.errors import InputError, listing
+from tgisim.data import Ledger
+from tgisim.io._cells import (
+    HEAD_ROWS,
+    MISSING,
+    Hints,
+    column_names,
+    find_header,
+    is_plain_number,
+    typed_table,
+)
 
 MAX_BYTES = 2**31
-_MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null"}
-_TEXT_COLUMNS = {"id", "arm", "organ"}
-_POINT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_COMMA = re.compile(r"[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_HEAD_CHARACTERS = 2**20
+_SAMPLE_CHARACTERS = 20_000
+_COMMENT = re.compile(r"^#[ \t].*", re.MULTILINE)
+
+
+def check_size(path: Path) -> None:
+    """Refuse a file that is missing or past the limit, before any of it is read."""
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 2**30:g} GiB.")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text, in UTF-8, UTF-16 or Windows-1252 unless an encoding is named."""
+    check_size(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 2**30:g} GiB.")
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(raw, cp_isolation=encodings).best()
+    decoded = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1).best()
     if decoded is None:
         raise InputError(f"{path} is not text in {listing(encodings)}. Name its encoding.")
     return str(decoded)
 
 
-def read_delimited(path: Path, encoding: str | None = None) -> pd.DataFrame:
-    """A CSV or TSV file, indexed by line number. Numbers become floats; IDs and arms stay text."""
-    text = read_text(path, encoding)
-    delimiter, header = _find_header(text, path)
+def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
+    """A CSV or TSV table, indexed by line number. Numbers become floats; IDs and arms stay text."""
+    import clevercsv
+
+    if "\0" in text:
+        raise InputError("It holds NUL characters, so it is not a table in text. Export it again.")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    sample = "\n".join(filter(str.strip, lines))[:_SAMPLE_CHARACTERS]
+    delimiters = [mark for mark in ",;\t|" if mark in sample] or [" "]
+    dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample else None
+    delimiter = (dialect and dialect.delimiter) or delimiters[0]
     try:
-        cells = pd.read_csv(
-            io.StringIO(text),
-            sep=delimiter,
+        head = [
+            next(csv.reader([x], delimiter=delimiter, skipinitialspace=True), []) for x in lines
+        ]
+    except csv.Error as error:
+        raise InputError(f"It is not a table: {error}.") from None
+    if (header := find_header(head, hints)) is None:
+        raise InputError("It is empty.")
+    names = column_names(head[header], head[:header], ledger)
+    body = "".join(text.split("\n", header + 1)[header + 1 :])
+    if "#" in body:
+        body, comments = _COMMENT.subn("", body)
+        if comments:
+            ledger.note(f"Comment lines that start with #, and are not read: {comments:,}.")
+    rows = head[header + 1 :]
+    width = max(len(row) for row in head[header:])
+    # pandas makes numbers far faster than we can, so it gets the columns that start out plain.
+    points = (
+        hints.decimal != "," and delimiter != ";" and not any("," in c for r in rows for c in r)
+    )
+    quick = [
+        place
+        for place, name in enumerate(names)
+        if points and name and name.lower() not in hints.labels and _all_plain(rows, place)
+    ]
+    cells = _cells(body, delimiter, width, quick, header)
+    exact = [place for place in quick if cells[place].dtype.kind in "fi"]
+    exact = [place for place in exact if not cells[place].abs().max() > 2**53]
+    if exact != quick:
+        cells = _cells(body, delimiter, width, exact, header)
+    cells.index = pd.RangeIndex(header + 2, header + 2 + len(cells), name="line")
+    return typed_table(cells, names, hints, delimiter, ledger)
+
+
+def _all_plain(rows: list[list[str]], place: int) -> bool:
+    cells = [row[place] for row in rows if place < len(row) and row[place] not in MISSING]
+    return bool(cells) and all(map(is_plain_number, cells))
+
+
+def _cells(body: str, delimiter: str, width: int, numeric: list[int], header: int) -> pd.DataFrame:
+    try:
+        return pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=r"\s+" if delimiter == " " else delimiter,
             header=None,
-            skiprows=header,
-            dtype=object,
-            na_filter=False,
+            names=range(width),
+            index_col=False,
+            dtype={place: object for place in range(width) if place not in numeric},
+            keep_default_na=False,
+            na_values=dict.fromkeys(numeric, MISSING),
             skip_blank_lines=False,
-            skipinitialspace=True,
+            skipinitialspace=delimiter != "\t",
+            low_memory=False,
         )
     except pd.errors.ParserError as error:
-        raise InputError(
-            f"Cannot read {path}: {str(error).split('error: ')[-1].strip()}."
-        ) from None
-    cells.index = pd.RangeIndex(header + 1, header + 1 + len(cells), name="line")
-    names = [name.strip() for name in cells.iloc[0]]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise InputError(f"{path} has more than one column named {listing(repeated)}.")
-    columns = {
-        name: _typed(cells.iloc[1:, index].rename(name), delimiter, path)
-        for index, name in enumerate(names)
-        if name
-    }
-    return pd.DataFrame(columns).dropna(how="all")
-
-
-def _find_header(text: str, path: Path) -> tuple[str, int]:
-    """The delimiter, and the number of title or blank lines above the header."""
-    lines = list(itertools.islice(io.StringIO(text, newline=None), 200))
-    best = (0, 0, ",", -1)
-    for delimiter in "\t;|,":
-        try:
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{path} is not a table: {error}.") from None
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
-        if not widths:
-            continue
-        width, agreeing = max(widths.items(), key=lambda item: item[::-1])
-        fullest = max(n for row, n in zip(rows, filled, strict=True) if len(row) == width)
-        header = next(
-            i for i, n in enumerate(filled) if n > 0.6 * fullest and len(rows[i]) >= fullest
-        )
-        if (width > 1, agreeing) > best[:2]:
-            best = (width > 1, agreeing, delimiter, header)
-    if best[3] < 0:
-        raise InputError(f"{path} is empty.")
-    return best[2:]
-
-
-def _typed(column: pd.Series, delimiter: str, path: Path) -> pd.Series:
-    codes, distinct = pd.factorize(column.fillna(""))
-    texts = [None if text.strip().lower() in _MISSING else text.strip() for text in distinct]
-    known = [text for text in texts if text is not None]
-    values: list[object] = list(texts)
-    numeric = str(column.name).lower() not in _TEXT_COLUMNS
-    if numeric and all(map(_POINT.fullmatch, known)):
-        mark = "."
-    elif numeric and all(map(_COMMA.fullmatch, known)):
-        mark = ","
-    else:
-        return pd.Series(pd.array(values, dtype=object).take(codes), column.index, dtype=object)
-    marked = [text for text in known if mark in text]
-    foreign = mark == "," or delimiter == ";"
-    if foreign and 0 < len(marked) < len(known) and all(map(_GROUPED.fullmatch, marked)):
-        raise InputError(
-            f"{path}: in the column {column.name!r}, {marked[0]} could have a decimal mark or a "
-            "thousands separator. Save the file without thousands separators."
-        )
-    numbers = pd.Series(
-        [float(text.replace(",", ".")) if text else None for text in texts], dtype=float
-    )
-    return pd.Series(numbers.to_numpy()[codes], column.index)
+        cause = str(error).split("error: ")[-1].strip()
+        cause = re.sub(r"line (\d+)", lambda line: f"line {int(line[1]) + header + 1}", cause)
+        raise InputError(f"{cause}. Look for a stray {delimiter!r} or quotation mark.") from None

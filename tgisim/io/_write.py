@@ -1,12 +1,13 @@
 """Writing results so that a crash never leaves half a file."""
 
 import importlib.util
+import io
 import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, listing, unknown
 
+WORKBOOK_ROWS = 2**20 - 1
 _FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
 
 
@@ -81,6 +83,31 @@ def write_parquet(path: Path, parts: Iterable[pd.DataFrame]) -> None:
     ):
         for table in itertools.chain([first], tables):
             writer.write_table(table.cast(first.schema))
+
+
+def write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
+    """Write tables as the sheets of an xlsx workbook. Text never becomes a formula or a link."""
+    import xlsxwriter
+
+    if long := [name for name, table in sheets.items() if len(table) > WORKBOOK_ROWS]:
+        raise InputError(
+            f"A sheet holds {WORKBOOK_ROWS:,} rows at most, and {listing(long)} has more."
+        )
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, options) as book:
+        bold = book.add_format({"bold": True})
+        for name, table in sheets.items():
+            sheet = book.add_worksheet(name)
+            for row, cells in enumerate([table.columns, *table.itertuples(index=False)]):
+                for column, cell in enumerate(map(_plain, cells)):
+                    # write() would take {=...} for an array formula, whatever the options say.
+                    write = sheet.write_string if isinstance(cell, str) else sheet.write
+                    write(row, column, None if pd.isna(cell) else cell, None if row else bold)
+            sheet.freeze_panes(1, 0)
+            sheet.autofit()
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(buffer.getvalue())
 
 
 def check_table_format(name: str) -> None:

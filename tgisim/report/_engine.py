@@ -5,7 +5,7 @@ import math
 from tgisim.campaign import SimulatedTrials
 from tgisim.fitting import Fit
 from tgisim.models import Model
-from tgisim.report._page import Page, Section, page_of
+from tgisim.report._page import Page, Section, page_of, with_audit
 from tgisim.survival import SurvivalAnalysis
 
 _MOST_ANSWERS = 8
@@ -55,13 +55,11 @@ def _fit(fit: Fit) -> Page:
         sections.append(
             Section("Shrinkage", text, table=fit.shrinkage.rename_axis("parameter").reset_index())
         )
-    if len(fit.data.left_out):
-        sections.append(Section("Rows left out", table=fit.data.left_out))
     assumptions = [f"Sizes are in mm and times in {fit.data.time_unit}s.", *_model_notes(fit.model)]
     if fit.route != "joint":
         assumptions.append("The hazards' errors take the individual curves as known.")
     provenance = {"standard errors": fit.standard_errors, "seed": fit.seed, "device": fit.device}
-    return Page("Model fit", answer, sections, assumptions, provenance)
+    return with_audit(Page("Model fit", answer, sections, assumptions, provenance), fit.data)
 
 
 @page_of.register

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
+from tgisim.base.display import cell_text
 from tgisim.base.errors import InputError
 from tgisim.base.version import __version__
-from tgisim.io import write_text
+from tgisim.data import Patients, TrialData
+from tgisim.io import DataAudit, audit_data, write_text
 
 _MOST_ROWS = 500
+_WIDE_INCHES = 8.5
 
 
 class Section(NamedTuple):
@@ -43,20 +46,49 @@ def page_of(result: Any) -> Page:
     raise InputError(f"There is no report for a {type(result).__name__}.")
 
 
+def audit_sections(audit: DataAudit) -> list[Section]:
+    """The rows that were left out or reinterpreted: by reason, and then one by one."""
+    summary, rows = audit.summary(), audit.to_frame()
+    if rows.empty:
+        return []
+    # Rare reasons come first, so that thousands of rows of another reader cannot hide them.
+    rows = rows.iloc[rows.groupby("reason")["row"].transform("size").argsort(kind="stable")]
+    return [
+        Section("Rows left out or reinterpreted", table=summary.drop(columns="first_rows")),
+        Section("Each of those rows", "Rows are numbered as in their file.", table=rows),
+    ]
+
+
+def with_audit(page: Page, data: TrialData | Patients) -> Page:
+    """A page that also says what was read, and what became of each row."""
+    audit = audit_data(data)
+    sections = [*page.sections, Section("Data audit", audit.headline), *audit_sections(audit)]
+    return page._replace(sections=sections, assumptions=[*page.assumptions, *audit.notes])
+
+
 def write_report(
     result: Any,
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
+    data: TrialData | Patients | None = None,
 ) -> None:
-    """Write a result's report as one self-contained HTML file. `notes` join its assumptions."""
-    page = page_of(result)
+    """Write a result's report as one self-contained HTML file.
+
+    `notes` join its assumptions. The audit of `data` is added; a fit's report has its own already.
+    """
+    page = page_of(result) if data is None else with_audit(page_of(result), data)
     page = page._replace(title=title or page.title, assumptions=[*notes, *page.assumptions])
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tgisim.report", ""), autoescape=True
     )
-    environment.filters |= {"png": _png, "cell": _cell, "numeric": pd.api.types.is_numeric_dtype}
+    environment.filters |= {
+        "png": _png,
+        "cell": cell_text,
+        "numeric": pd.api.types.is_numeric_dtype,
+    }
+    environment.filters["wide"] = lambda figure: figure.get_figwidth() > _WIDE_INCHES
     template = environment.get_template("page.html")
     write_text(Path(path), template.render(page=page, version=__version__, most_rows=_MOST_ROWS))
 
@@ -65,11 +97,3 @@ def _png(figure: Any) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130)
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-    return str(value)

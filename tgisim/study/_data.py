@@ -1,28 +1,63 @@
 """A study file's [data] table."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from tgisim.data import TrialData
-from tgisim.io import read_trial
-from tgisim.study._schema import Label, Table
+from tgisim.io import Input, read_trial
+from tgisim.study._schema import Label, Listed, Table
+
+_TABLES = ("scans", "patients", "doses", "subjects", "lesions")
+
+
+class InputTable(Table):
+    """A file, with the options of `Input`."""
+
+    file: str
+    columns: dict[str, Annotated[list[str], Listed]] | None = None
+    codes: dict[str, dict[str, Label]] | None = None
+    where: str | None = None
+    sheet: Annotated[list[Label], Listed] | None = None
+    time_unit: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+
+File = Annotated[
+    InputTable, BeforeValidator(lambda c: c if isinstance(c, Mapping) else {"file": c})
+]
 
 
 class DataTable(Table):
-    """The arguments of `read_trial`."""
+    """The arguments of `read_trial`, and `total_size` to sum the organs."""
 
-    scans: str
-    patients: str | None = None
-    doses: str | None = None
+    scans: File
+    patients: File | None = None
+    doses: File | None = None
+    subjects: File | None = None
+    lesions: File | None = None
     control: Label | None = None
+    parameter: Label | None = None
+    endpoint: Label | None = None
+    reader: str | None = None
     late_scans: str = "refuse"
+    undated_scans: str = "refuse"
+    repeated_scans: str = "refuse"
     negative_sizes: bool = False
+    total_size: bool = False
     encoding: str | None = None
 
 
 def read_data(table: dict[str, Any], folder: Path, time_unit: str) -> TrialData:
     """The trial that the table names. Paths count from the study file's folder."""
-    paths: Any = {
-        name: folder / table[name] for name in ("scans", "patients", "doses") if name in table
-    }
-    return read_trial(**{**table, **paths}, time_unit=time_unit)
+    arguments = dict(table)
+    total = arguments.pop("total_size", False)
+    for name in set(_TABLES) & set(table):
+        options = dict(table[name])
+        arguments[name] = Input(folder / options.pop("file").replace("\\", "/"), **options)
+    data = read_trial(**arguments, time_unit=time_unit)
+    return data.total_size() if total else data

@@ -1,8 +1,9 @@
 """tgisim fit."""
 
+import dataclasses
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,14 +11,12 @@ from tgisim.base.errors import InputError, Problems
 from tgisim.cli import options
 
 
+@options.grouped
 def run(
     scans: Annotated[
         Path, Argument(help="Scans (id, time, size, perhaps organ), or a study's TOML file.")
     ],
-    patients: Annotated[
-        Path | None, Option(help="Patients: id, time, event, arm and covariates.")
-    ] = None,
-    time_unit: Annotated[str | None, Option(help="day, week, month or year.")] = None,
+    reading: options.TrialFiles,
     model: Annotated[
         str | None, Option(help="The kinetics, such as stgi, stein or gompertz.")
     ] = None,
@@ -39,16 +38,6 @@ def run(
     ] = None,
     error: Annotated[str | None, Option(help="combined, additive, proportional or log.")] = None,
     loq: Annotated[float | None, Option(help="The limit of quantification.")] = None,
-    doses: Annotated[Path | None, Option(help="Exposure over time: id, time, exposure.")] = None,
-    control: options.Control = None,
-    drop_late_scans: Annotated[
-        bool, Option("--drop-late-scans", help="Leave out, and list, scans after follow-up.")
-    ] = False,
-    negative_sizes: Annotated[
-        bool, Option("--negative-sizes", help="Accept sizes below 0.")
-    ] = False,
-    total_size: Annotated[bool, Option("--total-size", help="Sum the organs.")] = False,
-    encoding: options.Encoding = None,
     route: Annotated[str | None, Option(help="joint, sequential or two-stage.")] = None,
     standard_errors: Annotated[str, Option(help="auto, scores, hessian or sandwich.")] = "auto",
     seed: options.Seed = None,
@@ -63,7 +52,6 @@ def run(
     A fit that does not converge is still written, and exits with status 1.
     """
     from tgisim.fitting import Fit, fit
-    from tgisim.io import read_trial
     from tgisim.models import build_model
 
     Fit.claim(out)
@@ -74,21 +62,10 @@ def run(
         name: options.items(x)
         for name, x in options.given(effects=effects, links=links, metrics=metrics).items()
     }
-    reading = options.given(
-        patients=patients, time_unit=time_unit, control=control, doses=doses, encoding=encoding
-    )
     if scans.suffix.lower() == ".toml":
         from tgisim.study import load_study
 
-        if (
-            words
-            or reading
-            or model
-            or correlated
-            or drop_late_scans
-            or negative_sizes
-            or total_size
-        ):
+        if words or model or correlated or reading != options.TrialFiles():
             raise InputError(
                 "A study file holds its own data and model, so it takes no options for them."
             )
@@ -96,17 +73,15 @@ def run(
     else:
         problems, organs = Problems(), []
         problems.require(model, "Name the kinetics with --model, such as --model stgi.")
-        problems.require(time_unit, "Give --time-unit: day, week, month or year.")
+        problems.require(reading.time_unit, "Give --time-unit: day, week, month or year.")
         with problems.collect():
-            late: Any = "drop" if drop_late_scans else "refuse"
-            data = read_trial(
-                scans,
-                **{"time_unit": "day", **reading},
-                late_scans=late,
-                negative_sizes=negative_sizes,
-            )
-            data = data.total_size() if total_size else data
+            data = dataclasses.replace(reading, time_unit=reading.time_unit or "day").read(scans)
             organs = data.organs
+            problems.require(
+                loq is not None or not data.n_below_loq,
+                f"{data.n_below_loq:,} sizes are marked as below the limit of quantification. Give it "
+                "with --loq.",
+            )
         with problems.collect():
             blocks = (
                 "full"

@@ -1,0 +1,33 @@
+"""Results as people read them: table cells, and HTML for notebooks."""
+
+import html
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MOST_ROWS = 60
+
+
+def cell_text(value: Any) -> str:
+    """A table's cell, with numbers to four figures and nothing where it is missing."""
+    if value is None or (np.ndim(value) == 0 and pd.isna(value)):
+        return ""
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return str(value)
+
+
+def notebook_html(*parts: str | pd.DataFrame) -> str:
+    """Sentences and tables for a result's `_repr_html_`. All of it stays plain text."""
+
+    def block(part: str | pd.DataFrame) -> str:
+        if isinstance(part, str):
+            return f"<p>{html.escape(part)}</p>"
+        more = f"<p>The first {_MOST_ROWS} of {len(part):,} rows.</p>" * (len(part) > _MOST_ROWS)
+        cells = part.head(_MOST_ROWS).astype(object).map(cell_text)
+        return cells.to_html(index=False, border=0) + more
+
+    # These classes stop Jupyter from setting a label such as $x$ as mathematics.
+    blocks = "".join(block(part) for part in parts if len(part))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{blocks}</div>'
