@@ -152,7 +152,7 @@ C,1,3,999,.,0,0,1,0,1,70,61
 @pytest.mark.parametrize("style", ["nonmem", "monolix", "spaces"])
 def test_nonmem(tmp_path, style):
     text = {
-        "monolix": NONMEM.replace("DVID", "YTYPE").replace("DV,", "Y,"),
+        "monolix": NONMEM.replace("DVID", "YTYPE").replace(",DV,", ",Y,"),
         "spaces": NONMEM.replace(",", "  "),
     }.get(style, NONMEM)
     (path := tmp_path / "data.csv").write_text(text)

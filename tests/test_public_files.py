@@ -46,7 +46,9 @@ def test_sdtm_sums_are_the_data_s_own(public_data, reader):
     assert (len(data.patients), data.patients["event"].sum()) == (254, 3)
     sums = pd.read_csv(tr, low_memory=False).query("TRTESTCD == 'SUMDIAM'")
     sums = sums[sums["TREVALID"].fillna("") == {"i": "", "r": "RADIOLOGIST 2", "a": "RADIOLOGIST 1"}[reader[0]]]
-    sums = sums.assign(id=sums["USUBJID"], time=sums["TRDY"] - 1.0)
+    starts = sums["USUBJID"].map(pd.read_csv(dm).set_index("USUBJID")["RFXSTDTC"])
+    days = pd.to_datetime(sums["TRDTC"], format="%Y-%m-%d", errors="coerce") - pd.to_datetime(starts)
+    sums = sums.assign(id=sums["USUBJID"], time=days.dt.days.fillna(sums["TRDY"] - 1))
     ours = data.total_size().scans.merge(sums, how="left", on=["id", "time"])
     assert len(ours) > 0.9 * len(sums)
     np.testing.assert_allclose(ours["size"], ours["TRSTRESN"])
@@ -54,13 +56,13 @@ def test_sdtm_sums_are_the_data_s_own(public_data, reader):
 
 def test_sdtm_and_adam_agree(public_data):
     sdtm, adam, sas = (public_data / name for name in ("cdisc_sdtm", "cdisc_adam", "sas_formats"))
-    options = {"subjects": adam / "adsl.csv", "endpoint": "OS", "time_unit": "day", "control": "Placebo"}
+    options = {"subjects": adam / "adsl.csv", "endpoint": "OS", "late_scans": "drop", "time_unit": "day", "control": "Placebo"}
 
     def read(scans, **more):
         return tg.read_trial(scans, adam / "adtte_onco.csv", reader="investigator", **options, **more)
 
     sums = read(adam / "adtr_onco.csv", parameter="SDIAM")
-    assert (len(sums.scans), len(sums.patients), sums.patients["event"].sum()) == (22, 254, 3)
+    assert (len(sums.scans), len(sums.patients), sums.patients["event"].sum()) == (25 - 3 - 1, 254, 3)
     assert sums.patients["pfs_event"].sum() == 6
     for lesions in (
         read(adam / "adtr_onco.csv", parameter="*LDIAM*"),

@@ -23,9 +23,12 @@ def label_text(value: Any) -> str:
 
 def label_codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """A column's distinct labels as text, and each row's place among them, or -1 if it is blank."""
-    codes, distinct = pd.factorize(column)
+    codes, distinct = pd.factorize(column.array)
     values = distinct.tolist()
-    texts = [x.strip() if type(x) is str else label_text(x) for x in values]
+    try:
+        texts = list(map(str.strip, values))
+    except TypeError:
+        texts = list(map(label_text, values))
     labels = np.array(texts, object)
     if texts != values or "" in texts:
         labels[labels == ""] = None

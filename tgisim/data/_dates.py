@@ -44,7 +44,8 @@ def as_days(column: pd.Series, order: str | None = None, *, partial: bool = Fals
         dates = pd.to_datetime(words[days.isna()], format=spelling, errors="coerce")
         dates = dates[dates.dt.year.between(1800, 2200)]
         days[dates.index] = dates.to_numpy("datetime64[D]").astype(float)
-    bad = days.isna() & [not (partial and _PARTIAL.fullmatch(text)) for text in texts]
+    excused = np.array([partial and bool(_PARTIAL.fullmatch(text)) for text in texts], bool)
+    bad = days.isna().to_numpy() & ~excused
     if bad.any():
         raise InputError(
             f"The column {column.name!r} must hold whole dates, such as 2024-01-31, but has "

@@ -13,13 +13,18 @@ _COLUMNS = ["table", "row", "id", "reason"]
 
 def no_entries() -> pd.DataFrame:
     """An empty `left_out` or `remarks`."""
-    return pd.DataFrame(columns=_COLUMNS, dtype=object)
+    return _frame([])
 
 
 def joined_entries(*parts: pd.DataFrame) -> pd.DataFrame:
     """Tables of entries, one after another."""
-    filled = [part[_COLUMNS].astype(object) for part in parts if len(part)]
-    return pd.concat(filled, ignore_index=True) if filled else no_entries()
+    filled = [part[_COLUMNS].to_numpy(object) for part in parts if len(part)]
+    return _frame(filled)
+
+
+def _frame(parts: list[np.ndarray]) -> pd.DataFrame:
+    rows = np.concatenate(parts) if parts else None
+    return pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
 
 
 @final
@@ -27,29 +32,29 @@ class Ledger:
     """Collects the entries of an audit while tables are read. `about` names the table."""
 
     def __init__(self) -> None:
-        self._table = ""
-        self._left_out: list[pd.DataFrame] = []
-        self._remarks: list[pd.DataFrame] = []
+        self._name = ""
+        self._left_out: list[np.ndarray] = []
+        self._remarks: list[np.ndarray] = []
 
     def about(self, table: str) -> "Ledger":
         """The same ledger, for entries about this table."""
         ledger = Ledger()
-        ledger._table, ledger._left_out, ledger._remarks = table, self._left_out, self._remarks
+        ledger._name, ledger._left_out, ledger._remarks = table, self._left_out, self._remarks
         return ledger
 
     @property
     def left_out(self) -> pd.DataFrame:
         """The rows that are not used."""
-        return joined_entries(*self._left_out)
+        return _frame(self._left_out)
 
     @property
     def remarks(self) -> pd.DataFrame:
         """The rows that were reinterpreted, and notes on whole tables, which have no `row`."""
-        return joined_entries(*self._remarks)
+        return _frame(self._remarks)
 
     def note(self, text: str) -> None:
         """Say something about the whole table."""
-        self._remarks.append(pd.DataFrame([[self._table, None, None, text]], columns=_COLUMNS))
+        self._remarks.append(np.array([[self._name, None, None, text]], object))
 
     def reinterpret(self, rows: pd.DataFrame, chosen: Any, reason: Any) -> None:
         """Record that some rows were not taken as written."""
@@ -61,14 +66,14 @@ class Ledger:
         self._left_out += self._entries(rows, chosen, reason)
         return rows[~chosen] if chosen.any() else rows
 
-    def _entries(self, rows: pd.DataFrame, chosen: np.ndarray, reason: Any) -> list[pd.DataFrame]:
+    def _entries(self, rows: pd.DataFrame, chosen: np.ndarray, reason: Any) -> list[np.ndarray]:
         if not chosen.any():
             return []
         name = find_column(rows, "id") or find_column(rows, "USUBJID")
         columns = {
-            "table": self._table,
+            "table": self._name,
             "row": rows.index[chosen].to_numpy(),
             "id": None if name is None else as_labels(rows[name][chosen]).to_numpy(),
             "reason": reason if isinstance(reason, str) else np.asarray(reason)[chosen],
         }
-        return [pd.DataFrame(columns, dtype=object)]
+        return [pd.DataFrame(columns, dtype=object).to_numpy()]

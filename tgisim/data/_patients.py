@@ -92,27 +92,33 @@ def required_labels(column: pd.Series) -> pd.Series:
     return labels
 
 
+def _follow_up_times(column: pd.Series) -> pd.Series:
+    problems, times = Problems(), as_numbers(column)
+    problems.require(
+        times.notna().all(), f"{times.name} is missing for {rows_named(times, times.isna())}."
+    )
+    problems.require(
+        not (times < 0).any(),
+        f"The follow-up {times.name} is negative for {rows_named(times, times < 0)}. Count it from "
+        "the start of treatment.",
+    )
+    problems.raise_if_any()
+    return times
+
+
 def event_columns(table: pd.DataFrame, time: str, event: str) -> tuple[pd.Series, pd.Series]:
     """Follow-up times and event flags, checked."""
     problems = Problems()
     with problems.collect():
-        times = as_numbers(table[time])
-        problems.require(
-            times.notna().all(), f"{time} is missing for {rows_named(times, times.isna())}."
-        )
-        problems.require(
-            not (times < 0).any(),
-            f"The follow-up {time} is negative for {rows_named(times, times < 0)}. Count it from "
-            "the start of treatment.",
-        )
+        times = _follow_up_times(table[time])
     with problems.collect():
         events = table[event]
         if not pd.api.types.is_numeric_dtype(events):
             events = as_labels(events).map(lambda x: x and _EVENT_WORDS.get(x.lower(), x))
         events = as_numbers(events)
-        odd = ~events.isin((0, 1))
+        odd = (events != 0) & (events != 1)
         hint = "Recode it."
-        if set(events.dropna()) <= {1, 2} and (events == 2).any():
+        if (events == 2).any() and not (events == 0).any():
             hint = (
                 "A status coded 1/2 could mean either, so declare the codes: if 2 is the event, "
                 f"{event}:2=1 and {event}:1=0."
@@ -160,6 +166,9 @@ def check_patients(
         with problems.collect():
             time, event = event_columns(table, "time", "event")
             table = table.assign(time=time.to_numpy(), event=event.to_numpy())
+    elif "time" in table:
+        with problems.collect():
+            _follow_up_times(table["time"])
     arms: tuple[str, ...] = ()
     with problems.collect():
         if "arm" in table:

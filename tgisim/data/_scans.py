@@ -126,12 +126,12 @@ def _timed_rows(
     alphabetical = np.array(sorted(range(len(ids)), key=ids.tolist().__getitem__), np.intp)
     places = np.empty_like(alphabetical)
     places[alphabetical] = np.arange(len(ids))
-    patient, ids = places[codes], ids[alphabetical]
+    patient = places[codes]
     keys = [pd.factorize(columns["organ"], sort=True)[0]] if "organ" in columns else []
     order = np.argsort(patient, kind="stable")
     if keys or not ((np.diff(patient[order]) > 0) | (np.diff(columns["time"][order]) >= 0)).all():
         order = np.lexsort([*keys, columns["time"], patient])
-    patient, index = patient[order], table.index[order]
+    patient, index = codes[order], table.index[order]
     rows = {"id": pd.Series(ids[patient], index, object, copy=False), "patient": patient}
     rows |= {name: column[order] for name, column in columns.items()}
     return _Rows(pd.DataFrame(rows, index, copy=False), ids)
@@ -231,9 +231,9 @@ def _follow_up(patients: pd.DataFrame) -> pd.Series | None:
 
 def _ends(rows: _Rows, follow_up: pd.Series, place: str, problems: Problems) -> np.ndarray:
     """The end of follow-up of each row's patient, who must be in the table of patients."""
-    found = follow_up.index.get_indexer(pd.Index(rows.ids, object))[
-        rows.table["patient"].to_numpy()
-    ]
+    found = rows.table["patient"].to_numpy()
+    if not np.array_equal(rows.ids, follow_up.index.to_numpy()):
+        found = follow_up.index.get_indexer(pd.Index(rows.ids, object))[found]
     if (found < 0).any():
         problems.add(
             f"{place}: patient {listing(rows.table['id'][found < 0].unique())} is not in the table of "

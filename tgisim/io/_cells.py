@@ -37,6 +37,8 @@ class Hints(NamedTuple):
     wanted: Collection[str] = ()
     labels: Collection[str] = LABEL_COLUMNS
     decimal: str | None = None
+    coded: Collection[str] = ()
+    """Labels that may stay categorical, which spares their checks from hashing every row again."""
 
 
 def is_plain_number(text: str) -> bool:
@@ -81,11 +83,14 @@ def typed_table(
     columns, texts, problems = {}, {}, Problems()
     for place, (_, column) in enumerate(cells.items()):
         name = names[place] if place < len(names) else ""
-        if column.dtype.kind in "fi":
+        if column.dtype.kind in "fi" and name.lower() not in hints.labels:
             columns[name] = column.astype(float)
             continue
         codes, distinct = pd.factorize(column)
-        stripped = [str(text).strip() for text in distinct.tolist()]
+        if column.dtype.kind == "i":
+            columns[name] = _labels(codes, list(map(str, distinct.tolist())), cells.index, name, hints)
+            continue
+        stripped = list(map(str.strip, distinct.tolist()))
         if name:
             columns[name], texts[name] = column, (codes, stripped)
         elif (used := np.append([text not in BLANKS for text in stripped], False)[codes]).any():
@@ -105,21 +110,26 @@ def typed_table(
                 stripped = _with_points(stripped, mark, delimiter, columns[name], name, ledger)
             elif all(text.endswith(".0") or text in missing for text in stripped):
                 stripped = [re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in stripped]
-            values: list[object] = [None if text in missing else text for text in stripped]
-            kind: type = object
-            if name in numeric and all(
-                text in MISSING or is_plain_number(text) for text in stripped
-            ):
-                values, kind = [None if text in MISSING else text for text in stripped], float
-            taken: np.ndarray = np.array([*values, None], kind)[codes]
-            columns[name] = pd.Series(taken, cells.index, taken.dtype, copy=False)
+            if name in numeric and all(x in MISSING or is_plain_number(x) for x in stripped):
+                values = [None if text in MISSING else text for text in stripped]
+                columns[name] = pd.Series(np.array([*values, None], float)[codes], cells.index)
+            elif missing.isdisjoint(stripped):
+                columns[name] = _labels(codes, stripped, cells.index, name, hints)
+            else:
+                values = [None if text in missing else text for text in stripped]
+                columns[name] = _labels(codes, values, cells.index, name, Hints())
     problems.raise_if_any()
     table = pd.DataFrame(columns, cells.index, copy=False)
-    numbers = table.select_dtypes(float)
-    empty = np.array(numbers.isna().all(axis=1))
-    if empty.any():
-        empty[empty] = table[empty].isna().all(axis=1)
+    empty = np.ones(len(table), bool)
+    for column in sorted(columns.values(), key=lambda column: column.dtype == object):
+        empty &= empty.any() and column.isna().to_numpy()
     return table[~empty] if empty.any() else table
+
+
+def _labels(codes: np.ndarray, texts: Sequence[str | None], rows: pd.Index, name: str, hints: Hints) -> pd.Series:
+    if name.lower() in hints.coded and (distinct := pd.Index(texts, object)).is_unique:
+        return pd.Series(pd.Categorical.from_codes(codes, distinct), rows)
+    return pd.Series(np.array([*texts, None], object)[codes], rows, object, copy=False)
 
 
 def _evidence(texts: Sequence[str], delimiter: str | None) -> str | None:

@@ -123,6 +123,7 @@ def load(given: Input, wanted: Sequence[str], encoding: str | None, ledger: Ledg
             [source for column in wanted for source in sources.get(column, [column])],
             LABEL_COLUMNS | {source for ours in LABEL_COLUMNS for source in sources.get(ours, ())},
             given.decimal,
+            sources.get("id", ["id"]) if wanted else (),
         )
         sheets = _listed(given.sheet)
         table = read_file(Path(given.source), hints, sheets, given.encoding or encoding, ledger)

@@ -12,8 +12,9 @@ from tgisim.io._layout import Clock, first_column, only, upper_text
 
 _MILLIMETRES = {"": 1.0, "MM": 1.0, "CM": 10.0}
 _NODE = r"LYMPH|\bNOD(?:E|ES|AL)\b"
-_NODE_AXES = {"SAXIS": 0, "LPERP": 1, "DIAMETER": 2, "": 3}
-_OTHER_AXES = {"LDIAM": 0, "DIAMETER": 1, "": 2}
+# DIAMETER is the one that the sponsor counted, so it comes before a choice of ours.
+_NODE_AXES = {"SAXIS": 0, "DIAMETER": 1, "LPERP": 2, "": 3}
+_OTHER_AXES = {"DIAMETER": 0, "LDIAM": 1, "": 2}
 _TOO_SMALL_MM = 5.0
 _NORMAL_NODE_MM = 10.0
 _LINKS = ("TRLNKID", "TULNKID", "LESIONID")
@@ -36,6 +37,7 @@ def adtr_scans(
     if first_column(table, _LINKS) is None and table["PARAMCD"].nunique() == 1:
         ledger.note(f"size is AVAL of {table['PARAMCD'].iloc[0]}.")
         partial = upper_text(table, "LSEXP") != upper_text(table, "LSASS")
+        partial &= {"LSEXP", "LSASS"} <= set(table.columns)
         rows = ledger.leave_out(rows, partial, "not every target lesion was measured")
         return ledger.leave_out(rows, rows["time"].isna(), "it has no whole date or study day")
     rows = rows.assign(

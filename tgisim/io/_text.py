@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, listing
@@ -22,7 +23,9 @@ from tgisim.io._cells import (
 
 MAX_BYTES = 2**31
 _HEAD_CHARACTERS = 2**20
+_SAMPLE_LINES = 30
 _SAMPLE_CHARACTERS = 20_000
+_BLOCK = 2**17  # Bytes that stay in the processor's cache.
 _COMMENT = re.compile(r"^#[ \t].*", re.MULTILINE)
 
 
@@ -59,7 +62,7 @@ def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    sample = "\n".join(filter(str.strip, lines))[:_SAMPLE_CHARACTERS]
+    sample = "\n".join([line for line in lines if line.strip()][:_SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
     delimiters = [mark for mark in ",;\t|" if mark in sample] or [" "]
     dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample else None
     delimiter = (dialect and dialect.delimiter) or delimiters[0]
@@ -79,22 +82,30 @@ def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
             ledger.note(f"Comment lines that start with #, and are not read: {comments:,}.")
     rows = head[header + 1 :]
     width = max(len(row) for row in head[header:])
-    # pandas makes numbers far faster than we can, so it gets the columns that start out plain.
-    points = (
-        hints.decimal != "," and delimiter != ";" and not any("," in c for r in rows for c in r)
-    )
-    quick = [
-        place
-        for place, name in enumerate(names)
-        if points and name and name.lower() not in hints.labels and _all_plain(rows, place)
-    ]
-    cells = _cells(body, delimiter, width, quick, header)
-    exact = [place for place in quick if cells[place].dtype.kind in "fi"]
-    exact = [place for place in exact if not cells[place].abs().max() > 2**53]
-    if exact != quick:
-        cells = _cells(body, delimiter, width, exact, header)
+    content, quick = body.encode(), {}
+    # pandas makes numbers far faster than we can, so it gets the columns that start out plain. Labels
+    # must come back as whole numbers, in a file where none can have lost a 0 or a sign.
+    if hints.decimal != "," and delimiter != ";" and not any("," in c for r in rows for c in r):
+        kinds = {False: "fi", True: "i" * (delimiter != "|" and not _has_padded_number(content))}
+        quick = {p: kinds[name.lower() in hints.labels] for p, name in enumerate(names) if name}
+        quick = {place: kind for place, kind in quick.items() if kind and _all_plain(rows, place)}
+    cells = _cells(content, delimiter, width, list(quick), header)
+    exact = [place for place, kind in quick.items() if cells[place].dtype.kind in kind]
+    exact = [p for p in exact if not (cells[p].max() > 2**53 or cells[p].min() < -(2**53))]
+    if exact != list(quick):
+        cells = _cells(content, delimiter, width, exact, header)
     cells.index = pd.RangeIndex(header + 2, header + 2 + len(cells), name="line")
     return typed_table(cells, names, hints, delimiter, ledger)
+
+
+def _has_padded_number(content: bytes) -> bool:
+    """Whether a cell may start with + or with a 0 before another digit."""
+    characters = np.frombuffer(b"\n" + content, np.uint8)
+    for start in range(0, len(characters), _BLOCK):
+        block = characters[start : start + _BLOCK + 2]
+        if ((block[:-2] < ord(".")) & (block[1:-1] == ord("0")) & (block[2:] >= ord("0"))).any():
+            return True
+    return b"+" in content
 
 
 def _all_plain(rows: list[list[str]], place: int) -> bool:
@@ -102,10 +113,10 @@ def _all_plain(rows: list[list[str]], place: int) -> bool:
     return bool(cells) and all(map(is_plain_number, cells))
 
 
-def _cells(body: str, delimiter: str, width: int, numeric: list[int], header: int) -> pd.DataFrame:
+def _cells(content: bytes, delimiter: str, width: int, numeric: list[int], header: int) -> pd.DataFrame:
     try:
         return pd.read_csv(
-            io.BytesIO(body.encode()),
+            io.BytesIO(content),
             sep=r"\s+" if delimiter == " " else delimiter,
             header=None,
             names=range(width),
