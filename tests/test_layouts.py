@@ -36,7 +36,9 @@ CHOICES = {"parameter": "SDIAM", "endpoint": "OS", "reader": "investigator"}
 
 def adam(time_unit="day", **choices):
     tables = table(ADTR), table(ADTTE)
-    return tg.read_trial(*tables, subjects=table(ADSL), time_unit=time_unit, control="Placebo", **choices)
+    return tg.read_trial(
+        *tables, subjects=table(ADSL), time_unit=time_unit, control="Placebo", **choices
+    )
 
 
 def test_adam():
@@ -63,8 +65,13 @@ def test_adam_needs_each_choice(option):
 
 
 def test_adsl_s_dates_give_adtte_s_times():
-    patients = tg.read_patients(table(ADSL).rename(columns=str.lower), time_unit="day", control="Drug")
-    assert patients.table[["time", "event"]].T.to_dict("list") == {"S2": [100, False], "S1": [61, True]}
+    patients = tg.read_patients(
+        table(ADSL).rename(columns=str.lower), time_unit="day", control="Drug"
+    )
+    assert patients.table[["time", "event"]].T.to_dict("list") == {
+        "S2": [100, False],
+        "S1": [61, True],
+    }
     assert patients.left_out["id"].tolist() == ["S3"]
     with pytest.raises(tg.InputError, match="time is missing for patient S1"):
         partial = table(ADSL.replace("01,2024-03-01,", "01,2024-03,"))
@@ -106,7 +113,9 @@ S2,6,2024-03,T1,LDIAM,8,mm,"""
 
 
 def sdtm(text=TR):
-    return tg.read_trial(table(text), table(ADSL), lesions=table(TU), time_unit="day", control="Drug")
+    return tg.read_trial(
+        table(text), table(ADSL), lesions=table(TU), time_unit="day", control="Drug"
+    )
 
 
 def test_sdtm():
@@ -116,7 +125,11 @@ def test_sdtm():
         "LIVER": [[0, 50], [20, 12], [30, 0]],
         "AXILLARY LYMPH NODE": [[0, 18], [10, 12], [20, 9], [30, 9]],
     }
-    assert data.total_size().scans[["time", "size"]].to_numpy().tolist() == [[0, 68], [20, 21], [30, 9]]
+    assert data.total_size().scans[["time", "size"]].to_numpy().tolist() == [
+        [0, 68],
+        [20, 21],
+        [30, 9],
+    ]
     assert data.visits.drop(columns="id").fillna(-1).to_numpy().tolist() == [
         [0, 68, True, False, False],
         [10, 27, False, False, False],
@@ -174,15 +187,23 @@ def test_exports_read_back(synthetic, tmp_path, organs):
     scans = synthetic.scans.head(90)
     if organs:
         scans = pd.concat([scans.assign(organ="lung"), scans.assign(organ="lymph nodes", size=7.0)])
-    patients = synthetic.patients.loc[scans["id"].unique()].assign(entry=lambda x: np.arange(len(x)))
+    patients = synthetic.patients.loc[scans["id"].unique()].assign(
+        entry=lambda x: np.arange(len(x))
+    )
     trial = tg.read_trial(scans, patients, time_unit="day").in_unit("week")
     for layout in ("adam", "nonmem"):
         for name, rows in export_tables(trial, layout).items():
             write_csv(tmp_path / f"{name}.csv", rows)
     adtr, adtte, adsl = (tmp_path / f"{name}.csv" for name in ("adtr", "adtte", "adsl"))
     codes = pd.read_csv(tmp_path / "nonmem_codes.csv", dtype=str).groupby("column")
-    meanings = {name: dict(zip(x["code"], x["label"], strict=True)) for name, x in codes if name != "DVID"}
-    assert pd.read_csv(tmp_path / "nonmem.csv", na_values=".").dtypes.map(lambda x: x.kind in "if").all()
+    meanings = {
+        name: dict(zip(x["code"], x["label"], strict=True)) for name, x in codes if name != "DVID"
+    }
+    assert (
+        pd.read_csv(tmp_path / "nonmem.csv", na_values=".")
+        .dtypes.map(lambda x: x.kind in "if")
+        .all()
+    )
     for back in (
         tg.read_trial(adtr, adtte, subjects=adsl, time_unit="week"),
         tg.read_trial(Input(tmp_path / "nonmem.csv", codes=meanings), time_unit="week", endpoint=2),

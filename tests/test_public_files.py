@@ -15,7 +15,9 @@ def test_every_table_is_read_as_pandas_reads_it(public_data):
         ours, theirs = tg.read_table(path), pd.read_csv(path, low_memory=False).dropna(how="all")
         assert ours.shape == theirs.shape, path
         for name in theirs.select_dtypes("number"):
-            np.testing.assert_allclose(ours[name].astype(float), theirs[name], 1e-12, err_msg=path.name)
+            np.testing.assert_allclose(
+                ours[name].astype(float), theirs[name], 1e-12, err_msg=path.name
+            )
 
 
 def test_the_atezolizumab_workbook(public_data):
@@ -26,7 +28,9 @@ def test_the_atezolizumab_workbook(public_data):
             "size": "TargetLesionLongDiam_mm",
         }
         codes = {"size": {"NOT EVALUABLE": "missing", "TOO SMALL TO MEASURE": "below-loq"}}
-        source = Input(public_data / "atezolizumab_tumour_size" / name, columns=columns, codes=codes, **options)
+        source = Input(
+            public_data / "atezolizumab_tumour_size" / name, columns=columns, codes=codes, **options
+        )
         return tg.read_trial(source, time_unit="day", undated_scans="drop", repeated_scans="mean")
 
     data = read("journal.pcbi.1009822.s006.xlsx", "sheet", sheet="*")
@@ -40,14 +44,21 @@ def test_the_atezolizumab_workbook(public_data):
 
 @pytest.mark.parametrize("reader", ["investigator", "radiologist 2", "accepted"])
 def test_sdtm_sums_are_the_data_s_own(public_data, reader):
-    tr, tu, dm = (public_data / "cdisc_sdtm" / f"{name}.csv" for name in ("tr_onco", "tu_onco", "dm"))
+    tr, tu, dm = (
+        public_data / "cdisc_sdtm" / f"{name}.csv" for name in ("tr_onco", "tu_onco", "dm")
+    )
     options = {"time_unit": "day", "control": "Placebo", "late_scans": "drop"}
     data = tg.read_trial(tr, dm, lesions=tu, reader=reader, **options)
     assert (len(data.patients), data.patients["event"].sum()) == (254, 3)
     sums = pd.read_csv(tr, low_memory=False).query("TRTESTCD == 'SUMDIAM'")
-    sums = sums[sums["TREVALID"].fillna("") == {"i": "", "r": "RADIOLOGIST 2", "a": "RADIOLOGIST 1"}[reader[0]]]
+    sums = sums[
+        sums["TREVALID"].fillna("")
+        == {"i": "", "r": "RADIOLOGIST 2", "a": "RADIOLOGIST 1"}[reader[0]]
+    ]
     starts = sums["USUBJID"].map(pd.read_csv(dm).set_index("USUBJID")["RFXSTDTC"])
-    days = pd.to_datetime(sums["TRDTC"], format="%Y-%m-%d", errors="coerce") - pd.to_datetime(starts)
+    days = pd.to_datetime(sums["TRDTC"], format="%Y-%m-%d", errors="coerce") - pd.to_datetime(
+        starts
+    )
     sums = sums.assign(id=sums["USUBJID"], time=days.dt.days.fillna(sums["TRDY"] - 1))
     ours = data.total_size().scans.merge(sums, how="left", on=["id", "time"])
     assert len(ours) > 0.9 * len(sums)
@@ -56,29 +67,50 @@ def test_sdtm_sums_are_the_data_s_own(public_data, reader):
 
 def test_sdtm_and_adam_agree(public_data):
     sdtm, adam, sas = (public_data / name for name in ("cdisc_sdtm", "cdisc_adam", "sas_formats"))
-    options = {"subjects": adam / "adsl.csv", "endpoint": "OS", "late_scans": "drop", "time_unit": "day", "control": "Placebo"}
+    options = {
+        "subjects": adam / "adsl.csv",
+        "endpoint": "OS",
+        "late_scans": "drop",
+        "time_unit": "day",
+        "control": "Placebo",
+    }
 
     def read(scans, **more):
-        return tg.read_trial(scans, adam / "adtte_onco.csv", reader="investigator", **options, **more)
+        return tg.read_trial(
+            scans, adam / "adtte_onco.csv", reader="investigator", **options, **more
+        )
 
     sums = read(adam / "adtr_onco.csv", parameter="SDIAM")
-    assert (len(sums.scans), len(sums.patients), sums.patients["event"].sum()) == (25 - 3 - 1, 254, 3)
+    assert (len(sums.scans), len(sums.patients), sums.patients["event"].sum()) == (
+        25 - 3 - 1,
+        254,
+        3,
+    )
     assert sums.patients["pfs_event"].sum() == 6
     for lesions in (
         read(adam / "adtr_onco.csv", parameter="*LDIAM*"),
         read(sdtm / "tr_onco_recist.csv", lesions=sdtm / "tu_onco_recist.csv"),
         read(sas / "converted_tr_recist.xpt", lesions=sas / "converted_tu_recist.xpt"),
     ):
-        pd.testing.assert_frame_equal(lesions.total_size().scans.reset_index(drop=True), sums.scans)
+        pd.testing.assert_frame_equal(lesions.total_size().scans, sums.scans)
     from_dates = tg.read_patients(adam / "adsl.csv", time_unit="day", control="Placebo")
     assert from_dates.table["event"].sum() == 3
     assert len(from_dates.left_out) == 52
-    assert len(tg.read_trial(adam / "adtr_onco.csv", parameter="SDIAM", time_unit="day", control="Placebo").patients) == 6
+    assert (
+        len(
+            tg.read_trial(
+                adam / "adtr_onco.csv", parameter="SDIAM", time_unit="day", control="Placebo"
+            ).patients
+        )
+        == 6
+    )
 
 
 def test_sas_files(public_data):
     sas = public_data / "sas_formats"
-    patients = tg.read_patients(sas / "adtte.xpt", subjects=sas / "adsl.xpt", time_unit="day", control="Placebo")
+    patients = tg.read_patients(
+        sas / "adtte.xpt", subjects=sas / "adsl.xpt", time_unit="day", control="Placebo"
+    )
     assert audit_data(patients).by_arm()["patients"].tolist() == [86, 84, 84]
     assert patients.table.loc["01-701-1015", ["time", "event"]].tolist() == [2, True]
     assert len(tg.read_table(sas / "dm.sas7bdat")) == 162
@@ -90,7 +122,9 @@ def test_trials_in_their_own_columns(public_data):
 
     ffcd = (
         source("ffcd_colorectal/sld.csv", time="day", size="sld_mm"),
-        source("ffcd_colorectal/patients.csv", time="os_years * 365", event="death", arm="treatment"),
+        source(
+            "ffcd_colorectal/patients.csv", time="os_years * 365", event="death", arm="treatment"
+        ),
     )
     with pytest.raises(tg.InputError, match="follow-up: patient 101 at"):
         tg.read_trial(*ffcd, time_unit="day", control="S")
@@ -114,6 +148,8 @@ def test_trials_in_their_own_columns(public_data):
     with pytest.raises(tg.InputError, match="censoring flag"):
         tg.read_patients(source(imvigor, time="os", event="censOS"), time_unit="month")
     with pytest.raises(tg.InputError, match="Patient 10285 has more than one row"):
-        tg.read_patients(source(imvigor, id="ANONPT_ID", time="os", event="censOS == 1"), time_unit="month")
+        tg.read_patients(
+            source(imvigor, id="ANONPT_ID", time="os", event="censOS == 1"), time_unit="month"
+        )
     patients = tg.read_patients(source(imvigor, time="os", event="censOS == 1"), time_unit="month")
     assert patients.table["event"].sum() == 232

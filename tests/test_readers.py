@@ -66,7 +66,9 @@ SPELLINGS = {
     "all in quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "trailing separators": lambda text: text.replace("\n", ",,\n"),
     "comment": lambda text: text + "# checked, twice, in May, by us, again, and again\n",
-    "TRUE and FALSE": lambda text: text.replace(".5,1,0", ".5,TRUE,0").replace("300,0", "300,False"),
+    "TRUE and FALSE": lambda text: text.replace(".5,1,0", ".5,TRUE,0").replace(
+        "300,0", "300,False"
+    ),
     "yes and no": lambda text: text.replace(".5,1,0", ".5,Yes,0").replace("300,0", "300,no"),
     "typographic minus": lambda text: text.replace("-", "\u2212"),
 }
@@ -134,7 +136,9 @@ def test_sheets_are_chosen_or_stacked(tmp_path):
     with pytest.raises(tg.InputError, match="sheets One, Two"):
         tg.read_patients(path, time_unit="day")
     assert tg.read_patients(Input(path, sheet="two"), time_unit="week").table["time"].item() == 1
-    both = tg.read_patients(Input(path, sheet="*", columns={"id": ["sheet", "id"]}), time_unit="day")
+    both = tg.read_patients(
+        Input(path, sheet="*", columns={"id": ["sheet", "id"]}), time_unit="day"
+    )
     assert both.table[["entry", "time", "event"]].T.to_dict("list") == {
         "One/1": [0, 30, True],
         "Two/1": [7, 7, False],
@@ -166,10 +170,14 @@ def test_spellings_of_dates(file, spelling):
 
 def test_day_or_month_first_is_never_guessed(file):
     path = file("entry,time,event\n01/02/2024,01/03/2024,1\n")
-    with pytest.raises(tg.InputError, match=r"01/02/2024 \(line 2\) could have the day or the month"):
+    with pytest.raises(
+        tg.InputError, match=r"01/02/2024 \(line 2\) could have the day or the month"
+    ):
         tg.read_patients(path, time_unit="day")
     for order, days in (("day-first", 29), ("month-first", 1)):
-        assert tg.read_patients(Input(path, dates=order), time_unit="day").table["time"].item() == days
+        assert (
+            tg.read_patients(Input(path, dates=order), time_unit="day").table["time"].item() == days
+        )
 
 
 def test_thousands_are_read_only_where_the_file_settles_them(file):
@@ -186,7 +194,11 @@ def test_mapping_expressions_and_units(file):
     scans = file("Subject,Week,SLD cm,time\nA,0,4.5,9\nA,6,3,9\nB,0,2,9\n", "s.csv")
     patients = file("Subject,OS,status,site\nA,12,2,x\nB,1,1,y\n")
     data = tg.read_trial(
-        Input(scans, columns={"id": "subject", "time": "Week", "size": "10 * `SLD cm`"}, time_unit="week"),
+        Input(
+            scans,
+            columns={"id": "subject", "time": "Week", "size": "10 * `SLD cm`"},
+            time_unit="week",
+        ),
         Input(
             patients,
             columns={"id": "Subject", "time": "OS", "event": "status == 2"},
@@ -245,7 +257,10 @@ def test_text_among_sizes(file, zero_is_below):
 def test_ids_stay_text(file, name):
     ids = ["007", "3657015667902160896", "3657015667902160897", "7"]
     path = file(f"{name},time,size\n" + "".join(f"{i},0,5\n" for i in ids))
-    assert tg.read_trial(Input(path, columns={"id": name}), time_unit="day").scans["id"].tolist() == ids
+    assert (
+        tg.read_trial(Input(path, columns={"id": name}), time_unit="day").scans["id"].tolist()
+        == ids
+    )
     assert tg.read_table(path)[name].tolist() == ids
 
 
@@ -310,7 +325,11 @@ def test_faulty_scans_can_be_left_out_and_listed(file):
         ("a.csv", "", "It is empty"),
         ("a.csv", "id,time,size\n", "no rows"),
         ("a.csv", "id,time,size,size\n1,0,1,1\n", "More than one column is named size"),
-        ("a.csv", "id,time,size\n1,0,4\n1,1,4,5\n", "more cells than the header has names in line 3"),
+        (
+            "a.csv",
+            "id,time,size\n1,0,4\n1,1,4,5\n",
+            "more cells than the header has names in line 3",
+        ),
         ("a.csv", "id,time,size\n" + "1,0,4\n" * 200 + "1,1,4,5\n", "line 202"),
         ("a.csv", 'id,time,size\n1,0,"4\n', "quotation mark"),
         ("a.csv", "id,time,size\n1,0,inf\n", "must hold numbers"),
@@ -338,7 +357,10 @@ def test_limits(file, tmp_path, monkeypatch):
         with pytest.raises(tg.InputError, match="limit of 2 GiB"):
             tg.read_table(tmp_path / name)
         (tmp_path / name).unlink()
-    for where, message in (("time" + " + 1" * 2000, "4,000 characters"), ("-" * 200 + "time", "100 deep")):
+    for where, message in (
+        ("time" + " + 1" * 2000, "4,000 characters"),
+        ("-" * 200 + "time", "100 deep"),
+    ):
         with pytest.raises(tg.InputError, match=message):
             tg.read_table(Input(file(SCANS), where=where))
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -24,7 +24,7 @@ def label_text(value: Any) -> str:
 def label_codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """A column's distinct labels as text, and each row's place among them, or -1 if it is blank."""
     codes, distinct = pd.factorize(column.array)
-    values = distinct.tolist()
+    values = distinct.astype(object).tolist()
     try:
         texts = list(map(str.strip, values))
     except TypeError:

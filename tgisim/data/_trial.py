@@ -107,6 +107,9 @@ class TrialData:
         left_out["row"] = [f"time {time:g}" for time in left_out["time"]]
         return replace(
             self,
-            scans=visits[whole].rename(columns={"sum": "size"})[["id", "time", "size"]],
+            scans=visits[whole]
+            .rename(columns={"sum": "size"})[["id", "time", "size"]]
+            .astype({"id": object})
+            .reset_index(drop=True),
             left_out=joined_entries(self.left_out, left_out),
         )

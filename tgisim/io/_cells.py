@@ -88,7 +88,9 @@ def typed_table(
             continue
         codes, distinct = pd.factorize(column)
         if column.dtype.kind == "i":
-            columns[name] = _labels(codes, list(map(str, distinct.tolist())), cells.index, name, hints)
+            columns[name] = _labels(
+                codes, list(map(str, distinct.tolist())), cells.index, name, hints
+            )
             continue
         stripped = list(map(str.strip, distinct.tolist()))
         if name:
@@ -113,11 +115,11 @@ def typed_table(
             if name in numeric and all(x in MISSING or is_plain_number(x) for x in stripped):
                 values = [None if text in MISSING else text for text in stripped]
                 columns[name] = pd.Series(np.array([*values, None], float)[codes], cells.index)
-            elif missing.isdisjoint(stripped):
-                columns[name] = _labels(codes, stripped, cells.index, name, hints)
             else:
-                values = [None if text in missing else text for text in stripped]
-                columns[name] = _labels(codes, values, cells.index, name, Hints())
+                if absent := missing.intersection(stripped):
+                    gone = np.append([text in absent for text in stripped], True)
+                    codes = np.where(gone[codes], -1, codes)
+                columns[name] = _labels(codes, stripped, cells.index, name, hints)
     problems.raise_if_any()
     table = pd.DataFrame(columns, cells.index, copy=False)
     empty = np.ones(len(table), bool)
@@ -126,7 +128,9 @@ def typed_table(
     return table[~empty] if empty.any() else table
 
 
-def _labels(codes: np.ndarray, texts: Sequence[str | None], rows: pd.Index, name: str, hints: Hints) -> pd.Series:
+def _labels(
+    codes: np.ndarray, texts: Sequence[str], rows: pd.Index, name: str, hints: Hints
+) -> pd.Series:
     if name.lower() in hints.coded and (distinct := pd.Index(texts, object)).is_unique:
         return pd.Series(pd.Categorical.from_codes(codes, distinct), rows)
     return pd.Series(np.array([*texts, None], object)[codes], rows, object, copy=False)

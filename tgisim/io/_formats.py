@@ -87,7 +87,9 @@ def _workbook(path: Path, hints: Hints, sheets: Sequence[str], ledger: Ledger) -
         grids = {
             name: [
                 list(map(_cell_text, row))
-                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
             ]
             for name in named or book.sheet_names
         }

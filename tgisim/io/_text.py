@@ -1,6 +1,7 @@
 """Delimited text, as people save it."""
 
 import csv
+import functools
 import io
 import re
 from pathlib import Path
@@ -62,7 +63,9 @@ def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    sample = "\n".join([line for line in lines if line.strip()][:_SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
+    sample = "\n".join([line for line in lines if line.strip()][:_SAMPLE_LINES])[
+        :_SAMPLE_CHARACTERS
+    ]
     delimiters = [mark for mark in ",;\t|" if mark in sample] or [" "]
     dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample else None
     delimiter = (dialect and dialect.delimiter) or delimiters[0]
@@ -82,18 +85,13 @@ def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
             ledger.note(f"Comment lines that start with #, and are not read: {comments:,}.")
     rows = head[header + 1 :]
     width = max(len(row) for row in head[header:])
-    content, quick = body.encode(), {}
-    # pandas makes numbers far faster than we can, so it gets the columns that start out plain. Labels
-    # must come back as whole numbers, in a file where none can have lost a 0 or a sign.
-    if hints.decimal != "," and delimiter != ";" and not any("," in c for r in rows for c in r):
-        kinds = {False: "fi", True: "i" * (delimiter != "|" and not _has_padded_number(content))}
-        quick = {p: kinds[name.lower() in hints.labels] for p, name in enumerate(names) if name}
-        quick = {place: kind for place, kind in quick.items() if kind and _all_plain(rows, place)}
-    cells = _cells(content, delimiter, width, list(quick), header)
-    exact = [place for place, kind in quick.items() if cells[place].dtype.kind in kind]
-    exact = [p for p in exact if not (cells[p].max() > 2**53 or cells[p].min() < -(2**53))]
-    if exact != list(quick):
-        cells = _cells(content, delimiter, width, exact, header)
+    content = body.encode()
+    # pandas is far faster where it infers a column's type, so it may wherever nothing can be lost.
+    expected = _expected_kinds(rows, names, hints, delimiter, content)
+    cells = _cells(content, delimiter, width, expected, header)
+    confirmed = {place: kind for place, kind in expected.items() if _is_of_kind(cells[place], kind)}
+    if confirmed != expected:
+        cells = _cells(content, delimiter, width, confirmed, header)
     cells.index = pd.RangeIndex(header + 2, header + 2 + len(cells), name="line")
     return typed_table(cells, names, hints, delimiter, ledger)
 
@@ -108,12 +106,35 @@ def _has_padded_number(content: bytes) -> bool:
     return b"+" in content
 
 
-def _all_plain(rows: list[list[str]], place: int) -> bool:
-    cells = [row[place] for row in rows if place < len(row) and row[place] not in MISSING]
-    return bool(cells) and all(map(is_plain_number, cells))
+def _expected_kinds(
+    rows: list[list[str]], names: list[str], hints: Hints, delimiter: str, content: bytes
+) -> dict[int, str]:
+    """The columns whose first rows are "numbers", "whole" numbers that are labels, or "text"."""
+    kinds, padded = {}, functools.cache(lambda: delimiter == "|" or _has_padded_number(content))
+    points = (
+        hints.decimal != "," and delimiter != ";" and not any("," in c for r in rows for c in r)
+    )
+    for place, name in enumerate(names):
+        cells = [row[place] for row in rows if place < len(row) and row[place] not in MISSING]
+        is_label = name.lower() in hints.labels
+        if not all(map(is_plain_number, cells)):
+            if any(re.search(r"[^-+\d.\s]|\d-", cell) for cell in cells):
+                kinds[place] = "text"
+        elif name and cells and points and not (is_label and padded()):
+            kinds[place] = "whole" if is_label else "numbers"
+    return kinds
 
 
-def _cells(content: bytes, delimiter: str, width: int, numeric: list[int], header: int) -> pd.DataFrame:
+def _is_of_kind(column: pd.Series, kind: str) -> bool:
+    if kind == "text":
+        return isinstance(column.dtype, pd.StringDtype)
+    exact = column.dtype.kind in "fi" and not (column.max() > 2**53 or column.min() < -(2**53))
+    return exact and (kind == "numbers" or column.dtype.kind == "i")
+
+
+def _cells(
+    content: bytes, delimiter: str, width: int, kinds: dict[int, str], header: int
+) -> pd.DataFrame:
     try:
         return pd.read_csv(
             io.BytesIO(content),
@@ -121,9 +142,9 @@ def _cells(content: bytes, delimiter: str, width: int, numeric: list[int], heade
             header=None,
             names=range(width),
             index_col=False,
-            dtype={place: object for place in range(width) if place not in numeric},
+            dtype={place: object for place in range(width) if place not in kinds},
             keep_default_na=False,
-            na_values=dict.fromkeys(numeric, MISSING),
+            na_values={place: MISSING for place, kind in kinds.items() if kind != "text"},
             skip_blank_lines=False,
             skipinitialspace=delimiter != "\t",
             low_memory=False,
