@@ -89,6 +89,10 @@ def test_encodings(file, encoding, named):
     assert_is_the_trial(tg.read_trial(*paths, time_unit="day", encoding=named))
 
 
+def test_utf_8_is_never_taken_for_windows_1252(file):
+    assert tg.read_table(file("id,time\nP-01,\u22123\nP-02,\u22123\n"))["time"].tolist() == [-3, -3]
+
+
 def frames(file):
     return [pd.read_csv(file(text), dtype={"id": str}) for text in (SCANS, PATIENTS)]
 
@@ -148,12 +152,25 @@ def test_sheets_are_chosen_or_stacked(tmp_path):
 def test_a_workbook_s_numbers_never_pass_for_thousands(tmp_path):
     path = workbook(tmp_path / "t.xlsx", a=[["x", "y"], [1.234, "2,5"], [5, "3,5"]])
     assert tg.read_table(path).to_dict("list") == {"x": [1.234, 5], "y": [2.5, 3.5]}
+    with pytest.raises(tg.InputError, match="thousands separator"):
+        tg.read_table(workbook(tmp_path / "u.xlsx", a=[["x", "y"], ["210.000", 2]]))
 
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d%b%Y", "%d-%b-%y", "%B %d %Y", "%Y/%m/%d"]
-    + ["%Y-%m-%dT09:30:00+02:00", "%m/%d/%y", "%d%b%Y:09:30:00"],
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d%b%Y",
+        "%d-%b-%y",
+        "%B %d %Y",
+        "%Y/%m/%d",
+        "%Y-%m-%dT09:30:00+02:00",
+        "%m/%d/%y",
+        "%d%b%Y:09:30:00",
+    ],
 )
 def test_spellings_of_dates(file, spelling):
     def dated(text):
@@ -271,7 +288,7 @@ def test_text_far_down_a_column_of_numbers_is_found(file):
 
 
 def test_arms_that_differ_in_case_are_one(file):
-    path = file("time,event,arm\n1,1,Placebo\n2,1,PLACEBO\n3,0,Placebo\n4,1,Drug\n")
+    path = file("time,event,arm\n1,1,Placebo\n2,1,PLACEBO.\n3,0,Placebo\n4,1,Drug\n")
     patients = tg.read_patients(path, time_unit="day", control="placebo")
     assert patients.arms == ("Placebo", "Drug")
     assert audit_data(patients).to_frame()[["row", "reason"]].to_numpy().tolist() == [

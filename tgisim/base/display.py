@@ -14,7 +14,7 @@ def cell_text(value: Any) -> str:
     if value is None or (np.ndim(value) == 0 and pd.isna(value)):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     return str(value)
 
 

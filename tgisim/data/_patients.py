@@ -1,6 +1,7 @@
 """The table with one row for each patient."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import final
 
@@ -8,10 +9,18 @@ import pandas as pd
 
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.data._columns import as_labels, as_numbers, find_column, label_text, rows_named
+from tgisim.data._columns import (
+    as_labels,
+    as_numbers,
+    find_column,
+    label_codes,
+    label_text,
+    rows_named,
+)
 from tgisim.data._ledger import Ledger, no_entries
 
 CENSORING_NAME = re.compile(r"cens(?!us)|cnsr", re.I)
+_MOST_LEVELS = 1000
 _EVENT_WORDS = dict.fromkeys(["yes", "y", "t", "dead", "died", "death", "event"], "1")
 _EVENT_WORDS |= dict.fromkeys(["no", "n", "f", "alive", "censored"], "0")
 
@@ -73,13 +82,17 @@ def censoring_flag_problem(name: str) -> str:
     )
 
 
+def _essence(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
 def one_spelling(labels: pd.Series, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
-    """Give labels that differ only in letter case the spelling that most rows have."""
+    """Give labels that differ only in case, spacing or a full stop the spelling that most rows have."""
     counts = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    usual = {label.casefold(): label for label in counts.index[::-1]}
+    usual = {_essence(label): label for label in counts.index[::-1]}
     if len(usual) == len(counts):
         return labels
-    spelled = labels.map({label: usual[label.casefold()] for label in counts.index}).astype(object)
+    spelled = labels.map({label: usual[_essence(label)] for label in counts.index}).astype(object)
     ledger.reinterpret(rows, spelled != labels, f"{labels.name} is read as " + spelled)
     return spelled
 
@@ -179,7 +192,16 @@ def check_patients(
         elif control is not None:
             raise InputError(f"The control is named as {control!r}, but there is no column 'arm'.")
     problems.raise_if_any()
+    _note_similar_levels(table, ledger)
     return Patients(table, arms, time_unit, ledger.left_out, ledger.remarks)
+
+
+def _note_similar_levels(table: pd.DataFrame, ledger: Ledger) -> None:
+    """A covariate's levels are never merged, since AA and Aa can be two genotypes."""
+    for name in table.select_dtypes(["object", "string"]).columns.drop("arm", errors="ignore"):
+        levels = pd.Series(label_codes(table[name])[1][:_MOST_LEVELS], dtype=object)
+        if len(similar := levels[levels.map(_essence).duplicated(keep=False)]):
+            ledger.note(f"In {name}, {listing(map(repr, similar))} are different levels.")
 
 
 def _arms(labels: list[str], control: object) -> tuple[str, ...]:
@@ -190,7 +212,7 @@ def _arms(labels: list[str], control: object) -> tuple[str, ...]:
             f"The arms are {listing(labels, 20)}. Say which one is the control, with --control "
             "(control= in Python and in a study file)."
         )
-    chosen = [label for label in labels if label.casefold() == label_text(control).casefold()]
+    chosen = [label for label in labels if _essence(label) == _essence(label_text(control))]
     if not chosen:
         raise InputError(unknown("control arm", label_text(control), labels))
     return (chosen[0], *(label for label in labels if label != chosen[0]))

@@ -190,6 +190,9 @@ def cdisc_patients(
     if survival and start is not None and (last := cdisc_days(table, alive, clock)) is not None:
         death = cdisc_days(table, deaths, clock)
         died = (upper_text(table, *deaths) != "") | (upper_text(table, "DTHFL") == "Y")
+        early = ~died & (last < start)
+        ledger.reinterpret(table, early, "last seen before time 0, so censored on the first day")
+        last = last.mask(early, start)
         # A death with no whole date leaves the time missing, which is refused, not censored.
         end = last.mask(died, death if death is not None else float("nan"))
         table = table.assign(time=clock.from_days(end - start + 1), event=died.astype(float))

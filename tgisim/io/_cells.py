@@ -28,6 +28,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}' \xa0\u202f]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+# The minus sign, and full-width signs and digits.
+_TYPOGRAPHY = {0x2212: "-", **{code + 0xFEE0: chr(code) for code in b"+-.0123456789"}}
 _CODE = re.compile(r"[-+]?(0\d+|\d{16,})")
 
 
@@ -104,7 +106,7 @@ def typed_table(
             ledger.note(f"Column {place + 1} has no name, and is not read.")
     numeric = {name: x for name, (_, x) in texts.items() if name.lower() not in hints.labels}
     own = {name: _evidence(x, delimiter) for name, x in numeric.items()}
-    marks = set(own.values()) - {None}
+    marks = set(filter(None, own.values()))
     for name, (codes, stripped) in texts.items():
         with problems.collect():
             if name in numeric:
@@ -149,7 +151,7 @@ def _evidence(texts: Sequence[str], delimiter: str | None) -> str | None:
     if counts["."] or not counts[","]:
         return "." if counts["."] else None
     # Where commas part the cells, one or two in quotes are more likely to be slips.
-    return "," if delimiter in (";", "\t", "|") or 2 * counts[","] > len(texts) else None
+    return "," if delimiter != "," or 2 * counts[","] > len(texts) else None
 
 
 def _with_points(
@@ -162,7 +164,9 @@ def _with_points(
 ) -> list[str]:
     """Respell numbers with a decimal point and no thousands separator. Other text stays."""
     if mark is None:
-        doubtful = (t for t in texts if _EITHER.fullmatch(t) and ("," in t or delimiter == ";"))
+        doubtful = (
+            t for t in texts if _EITHER.fullmatch(t) and ("," in t or delimiter in (";", None))
+        )
         if text := next(doubtful, None):
             raise InputError(
                 f"In the column {name!r}, {text} ({rows_named(column, column.str.strip() == text)}) could "
@@ -171,7 +175,7 @@ def _with_points(
             )
     respelled, grouped, plain = [], _GROUPED[mark or "."], _COMMA if mark == "," else _POINT
     for text in texts:
-        number = text.replace("\u2212", "-")
+        number = text if text.isascii() else text.translate(_TYPOGRAPHY)
         if grouped.fullmatch(number):
             number = re.sub(rf"[^-+\d{mark or '.'}]", "", number)
         respelled.append(number.replace(",", ".") if plain.fullmatch(number) else text)

@@ -78,7 +78,7 @@ def _adam(data: TrialData) -> dict[str, pd.DataFrame]:
 
 def _nonmem(data: TrialData) -> dict[str, pd.DataFrame]:
     endpoints, covariates = _endpoints(data.patients)
-    codes = []
+    codes: list[tuple[str, int, str]] = []
 
     def numbered(values: pd.Series, name: str, labels: list[str], first: int) -> pd.Series:
         codes.extend((name, number, label) for number, label in enumerate(labels, first))

@@ -128,5 +128,5 @@ def _cell_text(cell: Any) -> str:
     if isinstance(cell, float) and not cell.is_integer():
         # With an exponent, no stored number can pass for one with a thousands separator.
         text = repr(cell)
-        return f"{text}e0" if text[-4:-3] == "." and "e" not in text else text
+        return f"{text}e0" if text[-4:-3] == "." and 1 < abs(cell) < 1000 else text
     return label_text(cell)

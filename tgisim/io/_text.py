@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import math
 import re
 from pathlib import Path
 
@@ -48,10 +49,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1).best()
-    if decoded is None:
+    matches = charset_normalizer.from_bytes(
+        raw, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
         raise InputError(f"{path} is not text in {listing(encodings)}. Name its encoding.")
-    return str(decoded)
+    # The library's own ranking takes UTF-8 with a minus sign in it for Windows-1252.
+    text = str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
@@ -60,8 +65,6 @@ def parse_delimited(text: str, hints: Hints, ledger: Ledger) -> pd.DataFrame:
 
     if "\0" in text:
         raise InputError("It holds NUL characters, so it is not a table in text. Export it again.")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
     sample = "\n".join([line for line in lines if line.strip()][:_SAMPLE_LINES])[
         :_SAMPLE_CHARACTERS
