@@ -264,3 +264,4 @@ def test_draws_from_psn(tmp_path):
             read_draws(path)
     assert list(draws) == list(NAMES)
     np.testing.assert_allclose(draws, [[61, 0.001, 0.4], [59, 0.003, 0.6]])
+    tg.build_model("stgi").check_names(draws.columns)

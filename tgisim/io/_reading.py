@@ -17,6 +17,7 @@ from tgisim.io._layout import (
     on_trial_clock,
     only,
     start_dates,
+    upper_text,
 )
 from tgisim.io._lesions import adtr_scans, sdtm_scans
 from tgisim.io._nonmem import is_nonmem, nonmem_tables
@@ -62,7 +63,9 @@ class Reading:
         elif is_nonmem(table) and alone:
             table = nonmem_tables(table, None, endpoint, ledger, sizes=False)[1]
         else:
-            kind = first_column(table, ["PARAMCD", "endpoint"])
+            # A column named endpoint may just say how each patient's follow-up ended.
+            mixed = endpoint is not None or upper_text(table, "endpoint").isin(["OS", "PFS"]).any()
+            kind = first_column(table, ["PARAMCD", "endpoint"] if mixed else ["PARAMCD"])
             flag = (
                 "censored" if "censored" in as_input(source).columns else find_column(table, "CNSR")
             )

@@ -130,7 +130,7 @@ def _expected_kinds(
 
 def _is_of_kind(column: pd.Series, kind: str) -> bool:
     if kind == "text":
-        return isinstance(column.dtype, pd.StringDtype)
+        return pd.api.types.is_string_dtype(column)
     exact = column.dtype.kind in "fi" and not (column.max() > 2**53 or column.min() < -(2**53))
     return exact and (kind == "numbers" or column.dtype.kind == "i")
 

@@ -32,7 +32,8 @@ def individual_fits(scans: pd.DataFrame, curves: pd.DataFrame, time_unit: str) -
                 panel.plot(points["time"], points["size"], "o", color=colour(index), markersize=4)
                 handles[organ] = panel.plot(line["time"], line["predicted"], color=colour(index))[0]
         panel.set_title(f"Patient {patient}", fontsize=9)
-        panel.set_ylim(bottom=min(0, own["size"].min()))
+        top = max(own["size"].max(), curve["predicted"].max())
+        panel.set_ylim(min(0, own["size"].min()), 1.08 * top if top > 0 else None)
     for panel in panels[len(shown) :]:
         panel.set_visible(False)
     if organs != [""]:

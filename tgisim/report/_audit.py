@@ -12,7 +12,7 @@ def _audit(audit: DataAudit) -> Page:
         total = arms.sum(numeric_only=True)
         answer.append(
             f"Patients with no scan: {total['no_scans']:,}; with only a baseline: "
-            f"{total['baseline_only']:,}; with no scan by time 0: {total['no_baseline']:,}. All are "
+            f"{total['baseline_only']:,}; with no baseline: {total['no_baseline']:,}. All are "
             f"kept. Sizes of 0: {total['sizes_of_0']:,}."
         )
         text = "The last three columns count patients."

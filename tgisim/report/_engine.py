@@ -1,43 +1,11 @@
-"""The reports of survival analyses, fits and campaigns."""
-
-import math
+"""The reports of fits and campaigns."""
 
 from tgisim.campaign import SimulatedTrials
 from tgisim.fitting import Fit
 from tgisim.models import Model
 from tgisim.report._page import Page, Section, page_of, with_audit
-from tgisim.survival import SurvivalAnalysis
 
 _MOST_ANSWERS = 8
-
-
-@page_of.register
-def _survival(result: SurvivalAnalysis) -> Page:
-    control, unit = result.arms.index[0], result.time_unit
-    answer = [
-        f"{arm} against {control}: hazard ratio {row.hazard_ratio:.2f} (95% interval {row.lower:.2f} "
-        f"to {row.upper:.2f}); two-sided log-rank p = {row.logrank_p:.2g}."
-        for arm, row in result.comparisons.iterrows()
-    ]
-    medians = (
-        f"{'not reached' if math.isinf(m) else f'{m:.4g}'} ({arm})"
-        for arm, m in result.arms["median"].items()
-    )
-    answer.append(f"Median survival in {unit}s: {', '.join(medians)}.")
-    sections = [
-        Section("Survival", figure=result.plot()),
-        Section(
-            "By arm",
-            f"The restricted mean (rmst) is up to {result.rmst_time:g} {unit}s.",
-            table=result.arms.reset_index(),
-        ),
-    ]
-    if len(result.comparisons):
-        sections.append(Section("Against the control", table=result.comparisons.reset_index()))
-    strata = f"Stratified by {', '.join(result.strata)}." if result.strata else "Not stratified."
-    return Page(
-        "Survival analysis", answer, sections, [strata], {"patients": result.arms["patients"].sum()}
-    )
 
 
 @page_of.register
@@ -45,9 +13,10 @@ def _fit(fit: Fit) -> Page:
     answer = [fit.verdict, *fit.notes]
     if fit.boundary:
         answer.append(f"At the end of their range: {', '.join(fit.boundary)}.")
-    sections = [
-        Section("Estimates", "With standard errors and 95% intervals.", table=fit.to_frame())
-    ]
+    table = fit.to_frame()
+    table.insert(3, "rse_percent", (100 * table["se"] / table["estimate"].abs()).round(1))
+    table = table.drop(columns=[] if table["status"].any() else ["status"])
+    sections = [Section("Estimates", "With standard errors and 95% intervals.", table=table)]
     if fit.converged:
         sections.append(Section("Fit to the scans", figure=fit.plot()))
     if len(fit.shrinkage):
@@ -70,7 +39,7 @@ def _campaign(trials: SimulatedTrials) -> Page:
         word = "assurance" if trials.campaign.scenarios[name].uncertain else "power"
         for quantity, label in (
             ("success", word),
-            ("shrinkage_30", "shrinkage over 30%"),
+            ("shrinkage_30", "shrinkage of over 30% in"),
             ("survival_1y", "1-year survival"),
         ):
             if quantity in rows.index:
@@ -79,11 +48,13 @@ def _campaign(trials: SimulatedTrials) -> Page:
         if "hazard_ratio" in rows.index:
             parts.insert(1, f"median hazard ratio {rows.loc['hazard_ratio', 'median']:.3f}")
         answer += [f"{name}: {'; '.join(parts)}."] * bool(parts)
+    if len(trials.scenarios) > _MOST_ANSWERS:
+        answer.append(f"The other {len(trials.scenarios) - _MOST_ANSWERS:,} scenarios are below.")
     model = next(iter(trials.campaign.scenarios.values())).model
     text = "mc_se is the mean's Monte Carlo error. 95% of trials fall between lower and upper."
     sections = [
         Section("Main results", figure=trials.plot()),
-        Section("All results", text, table=summary),
+        Section("All results", text, table=summary.drop(columns="median_mc_se")),
         Section(
             "Patients in the pool who support each scenario", table=trials.overview().iloc[:, :5]
         ),

@@ -2,8 +2,10 @@
 
 import base64
 import functools
+import importlib
 import io
 import os
+import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +45,16 @@ class Page(NamedTuple):
 @functools.singledispatch
 def page_of(result: Any) -> Page:
     """The report of a result. Each kind of result registers its own."""
+    # Pages load only as they are needed, since most of their modules import the whole engine.
+    package, _, _ = type(result).__module__.removeprefix("tgisim.").partition(".")
+    first = {"io": "_audit", "fitting": "_engine", "campaign": "_engine"}.get(
+        package, f"_{package}"
+    )
+    modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    for name in sorted(modules, key=lambda name: name != first):
+        importlib.import_module(f"tgisim.report.{name}")
+        if (page := page_of.dispatch(type(result))) is not page_of.dispatch(object):
+            return page(result)
     raise InputError(f"There is no report for a {type(result).__name__}.")
 
 
