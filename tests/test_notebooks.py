@@ -35,7 +35,7 @@ def test_the_tour(run, tmp_path):
     assert "No go at these sizes." in (tmp_path / "tour" / "phase3.html").read_text("utf-8")
 
 
-def test_the_cutoff_campaign(run, tmp_path):
+def test_the_cutoff_campaign(run, cli, tmp_path):
     table = run("cutoff_campaign.ipynb", REPLICATES=16, CUTOFFS=[0, 50], DEVICE="cpu")["table"]
     assert table["shrinkage_30"].is_monotonic_increasing
     assert table["screened"][1] > 2 * table["screened"][0]
@@ -45,3 +45,7 @@ def test_the_cutoff_campaign(run, tmp_path):
     back = tg.read_trial(*files[:2], subjects=files[2], **options)
     original = tg.load_campaign("cutoffs").trial(0)
     pd.testing.assert_frame_equal(back.scans, original.scans, rtol=1e-6)
+    cli("replicate", "cutoffs", 0, "--layout", "nonmem", "--no-report")
+    back = tg.read_trial("replicate/nonmem.csv", **{**options, "endpoint": 2, "parameter": 1})
+    assert back.patients["event"].sum() == original.patients["event"].sum()
+    assert sorted(back.scans["size"]) == pytest.approx(sorted(original.scans["size"]))

@@ -46,12 +46,12 @@ class Page(NamedTuple):
 def page_of(result: Any) -> Page:
     """The report of a result. Each kind of result registers its own."""
     # Pages load only as they are needed, since most of their modules import the whole engine.
-    package, _, _ = type(result).__module__.removeprefix("tgisim.").partition(".")
-    first = {"io": "_audit", "fitting": "_engine", "campaign": "_engine"}.get(
-        package, f"_{package}"
+    package = type(result).__module__.removeprefix("tgisim.").partition(".")[0]
+    likely = {"io": "_audit", "fitting": "_engine", "campaign": "_engine"}.get(
+        package, f"_{package[:6]}"
     )
     modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    for name in sorted(modules, key=lambda name: name != first):
+    for name in sorted(modules, key=lambda name: not name.startswith(likely)):
         importlib.import_module(f"tgisim.report.{name}")
         if (page := page_of.dispatch(type(result))) is not page_of.dispatch(object):
             return page(result)
