@@ -11,7 +11,7 @@ from tgisim.base.version import __version__
 _EXPORTS = {
     "base.errors": "InputError ResultWarning",
     "data": "Patients TrialData",
-    "io": "read_patients read_table read_trial",
+    "io": "DataAudit Input audit_data export_tables read_draws read_patients read_table read_trial",
     "models": "AbstractExactKinetics AbstractKinetics DelayedKill Effect Equations Hazard Model "
     "Parameter ResidualError Solver Value build_model",
     "survival": "SurvivalAnalysis analyse_survival",

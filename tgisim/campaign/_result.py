@@ -11,6 +11,7 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, unknown
 from tgisim.base.runtime import Compiler, find_devices
 from tgisim.base.version import __version__
@@ -46,6 +47,9 @@ class SimulatedTrials:
     store: AbstractStore
     replicates: int
     seconds: Mapping[str, float]
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.headline, self.summary())
 
     def __repr__(self) -> str:
         columns = ["scenario", "quantity", "mean", "mc_se", "median", "lower", "upper"]

@@ -223,5 +223,7 @@ def _resampled(data: TrialData, chosen: np.ndarray) -> TrialData:
         pd.Index(ids["new"], dtype=object, name="patient")
     )
     patients = patients.assign(arm=np.repeat(data.arms, len(chosen) // 2))
-    doses = None if data.doses is None else rows(data.doses)
-    return dataclasses.replace(data, scans=rows(data.scans), patients=patients, doses=doses)
+    doses, visits = (None if table is None else rows(table) for table in (data.doses, data.visits))
+    return dataclasses.replace(
+        data, scans=rows(data.scans), patients=patients, doses=doses, visits=visits
+    )

@@ -9,6 +9,7 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.plain import plain
 from tgisim.campaign import summarise
 from tgisim.data import TrialData
@@ -56,6 +57,9 @@ class DesignChoice:
     summary: pd.DataFrame
     search: pd.DataFrame
     seed: int
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.answer, self.summary)
 
     def __repr__(self) -> str:
         return f"{self.answer}\n{_text(self.summary.set_index('quantity')[['mean', 'mc_se', 'median']])}"
@@ -112,6 +116,9 @@ class Forecast:
     event_dates: pd.DataFrame
     target_events: int | None
     seed: int
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*self.answer, self.to_frame())
 
     def __repr__(self) -> str:
         return "\n".join([*self.answer, _text(self.to_frame().set_index("quantity"))])
@@ -221,6 +228,9 @@ class GoNoGo:
     rule: GoRule
     fit: Fit
 
+    def _repr_html_(self) -> str:
+        return notebook_html(f"{self.decision.capitalize()}.", self.to_frame())
+
     def __repr__(self) -> str:
         return f"{self.decision.capitalize()}. Intervals are {self.rule.level:.0%}.\n{_text(self.table)}"
 
@@ -254,6 +264,9 @@ class GoRates:
 
     trials: pd.DataFrame
     rule: GoRule
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.to_frame())
 
     def __repr__(self) -> str:
         return _text(self.to_frame().set_index("measure"))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, final
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, listing, unknown
 from tgisim.base.plain import plain
 from tgisim.base.version import __version__
@@ -81,6 +82,9 @@ class Fit:
     seed: int
     device: str
     seconds: Mapping[str, float]
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.verdict, self.to_frame(), *self.notes)
 
     def __repr__(self) -> str:
         table = self.to_frame().set_index("parameter").rename_axis(None)

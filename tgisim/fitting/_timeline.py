@@ -77,6 +77,10 @@ def scans_used(model: Model, data: TrialData) -> pd.DataFrame:
     for organ in data.organs if model.organ_names else ():
         problems.require(organ in model.organ_names, unknown("organ", organ, model.organ_names))
     error = next(iter(model.errors.values()))
+    problems.require(
+        error.loq is not None or not data.n_below_loq,
+        f"{data.n_below_loq:,} sizes are marked as below the limit of quantification. Give it with --loq (loq=).",
+    )
     empty = scans["size"] <= 0
     problems.require(
         error.loq is not None or error.additive is not None or not empty.any(),

@@ -42,13 +42,13 @@ def load_fit(folder: Folder, *, kinetics: AbstractKinetics | None = None) -> Fit
     construct: Any = Fit
     try:
         data = saved["data"]
-        tables = {name: table_from_plain(data[name]) for name in ("scans", "patients", "left_out")}
-        doses = table_from_plain(data["doses"]) if "doses" in data else None
+        names = ("scans", "patients", "left_out", "remarks", "visits", "doses")
+        tables: Any = {"doses": None} | {
+            name: table_from_plain(data[name]) for name in names if name in data
+        }
         return construct(
             model=_model(saved["model"], kinetics),
-            data=TrialData(
-                **tables, arms=tuple(data["arms"]), time_unit=data["time_unit"], doses=doses
-            ),
+            data=TrialData(**tables, arms=tuple(data["arms"]), time_unit=data["time_unit"]),
             problem=saved.get("problem"),
             **{name: table_from_plain(saved[name]) for name in ("covariance", "individuals")},
             **{

@@ -357,6 +357,8 @@ class PopulationTable(Table):
 
 class UncertaintyTable(Table):
     draws: str | None = None
+    parameters: dict[str, str] | None = None
+    keep: str | None = None
     standard_errors: dict[str, float] = {}
     from_fit: bool = False
 

@@ -13,7 +13,7 @@ from tgisim.base.errors import InputError, Problems, unknown
 from tgisim.campaign import Changes, SimulatedTrials, grid, prepare_scenarios, simulate
 from tgisim.data import TrialData, check_time_unit
 from tgisim.fitting import Fit, draw_parameters, fit
-from tgisim.io import read_table, read_text, write_text
+from tgisim.io import read_draws, read_table, read_text, write_text
 from tgisim.models import Model, Solver
 from tgisim.simulation import draw_population
 from tgisim.study import _schema as schema
@@ -238,19 +238,13 @@ def _population(table: dict[str, Any], folder: Path) -> pd.DataFrame:
 def _draws(
     table: dict[str, Any], folder: Path, model: Model, fitted: Fit | None
 ) -> pd.DataFrame | None:
-    chosen = [name for name, value in table.items() if value]
+    chosen = [name for name in ("draws", "standard_errors", "from_fit") if table.get(name)]
     if len(chosen) > 1 or (chosen == ["from_fit"] and fitted is None):
         raise InputError(
             "Give one of draws, standard_errors and from_fit; the last needs fit = a folder."
         )
     if chosen == ["draws"]:
-        draws = read_table(folder / table["draws"])
-        draws = (
-            draws[draws["converged"].astype(str).str.lower().isin(["1", "1.0", "true"])]
-            if "converged" in draws
-            else draws
-        )
-        return draws.drop(columns=["replicate", "converged"], errors="ignore")
+        return read_draws(folder / table["draws"], table.get("parameters"), keep=table.get("keep"))
     if chosen == ["standard_errors"]:
         return draw_parameters(model, table["standard_errors"])
     return fitted.draws() if fitted and chosen else None

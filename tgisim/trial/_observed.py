@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, listing
 from tgisim.base.runtime import Compiler, as_arrays, find_devices, on_device
 from tgisim.data import (
@@ -33,7 +34,7 @@ _FLAGS = {"whole": True, "cleared": False, "other_progression": False}
 
 
 @final
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RecistResult:
     """RECIST 1.1 applied to a trial.
 
@@ -51,6 +52,21 @@ class RecistResult:
     visits: pd.DataFrame
     patients: pd.DataFrame
     gap: float
+
+    def __repr__(self) -> str:
+        return self.counts().to_string(index=False)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.counts())
+
+    def counts(self) -> pd.DataFrame:
+        """The number of patients with each best response, without and with confirmation."""
+        columns = self.patients[["best_response", "confirmed_response"]]
+        counts = {
+            name: [(x == level.name).sum() for level in reversed(Response)]
+            for name, x in columns.items()
+        }
+        return pd.DataFrame({"response": [level.name for level in reversed(Response)], **counts})
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each patient."""
@@ -226,7 +242,9 @@ def _analyse(
 
 
 def _visits_of(data: TrialData) -> pd.DataFrame:
-    """A trial's scans summed over organs, with a visit for each new lesion."""
+    """A trial's own visits, or its scans summed over organs, with a visit for each new lesion."""
+    if data.visits is not None:
+        return data.visits
     visits = (
         data.scans.groupby(["id", "time"])["size"].agg(size="sum", organs="count").reset_index()
     )

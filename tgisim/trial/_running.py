@@ -51,9 +51,13 @@ def as_known_at(data: TrialData, date: float) -> TrialData:
     def known(rows: pd.DataFrame) -> pd.DataFrame:
         return rows[rows["id"].map(patients["entry"]) + rows["time"] <= date].reset_index(drop=True)
 
-    doses = None if data.doses is None else known(data.doses)
+    doses, visits = (None if rows is None else known(rows) for rows in (data.doses, data.visits))
     return dataclasses.replace(
-        data, scans=known(data.scans), patients=patients.assign(**changes), doses=doses
+        data,
+        scans=known(data.scans),
+        patients=patients.assign(**changes),
+        doses=doses,
+        visits=visits,
     )
 
 

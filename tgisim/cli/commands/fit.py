@@ -77,11 +77,6 @@ def run(
         with problems.collect():
             data = dataclasses.replace(reading, time_unit=reading.time_unit or "day").read(scans)
             organs = data.organs
-            problems.require(
-                loq is not None or not data.n_below_loq,
-                f"{data.n_below_loq:,} sizes are marked as below the limit of quantification. Give it "
-                "with --loq.",
-            )
         with problems.collect():
             blocks = (
                 "full"

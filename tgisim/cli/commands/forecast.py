@@ -1,5 +1,6 @@
 """tgisim forecast."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,13 +10,12 @@ from tgisim.base.errors import InputError
 from tgisim.cli import options
 
 
+@options.grouped
 def run(
     study: Annotated[str, Argument(help="A study with the model and the protocol.")],
+    reading: options.TrialFiles,
     scans: Annotated[
         Path | None, Option(help="The scans so far, unless the study has a [data] table.")
-    ] = None,
-    patients: Annotated[
-        Path | None, Option(help="The patients so far, with the column entry.")
     ] = None,
     date: Annotated[
         float | None, Option(help="The data cut. By default, the last date in the data.")
@@ -35,7 +35,7 @@ def run(
 ) -> None:
     """Forecast a running trial's hazard ratio, chance of success, and the date of its target event."""
     from tgisim.design import forecast
-    from tgisim.io import claim_folder, read_trial
+    from tgisim.io import claim_folder
     from tgisim.study import load_study
 
     claim_folder(out, "forecast.json", ["summary.csv", "trials.csv"])
@@ -46,9 +46,11 @@ def run(
             "A forecast needs a [design] table, and a [data] table or --scans and --patients."
         )
     if scans is not None:
-        data = read_trial(
-            scans, patients, time_unit=str(loaded.model.time_unit), control=next(iter(design.arms))
+        own: Any = {"time_unit": loaded.model.time_unit, "control": next(iter(design.arms))}
+        reading = dataclasses.replace(
+            reading, **{name: getattr(reading, name) or x for name, x in own.items()}
         )
+        data = reading.read(scans).in_unit(own["time_unit"])
     assert data is not None
     settings: Any = {
         "date": date,
@@ -62,4 +64,4 @@ def run(
         loaded.model, data, design, refit=not no_refit, seed=seed, solver=loaded.solver, **settings
     )
     result.save(out)
-    options.finish(result, out, no_report, notes=loaded.notes)
+    options.finish(result, out, no_report, notes=loaded.notes, data=data)
