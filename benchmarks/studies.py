@@ -45,7 +45,9 @@ def simple_study() -> tuple[tg.Model, tg.Design]:
 
 def simple_trial(seed: int) -> tg.TrialData:
     """One trial of the simple study."""
-    return tg.simulate(*simple_study(), replicates=1, seed=seed, keep_patients=True).trial(0)
+    return tg.simulate(
+        *simple_study(), replicates=1, seed=seed, keep_patients=True, device="cpu"
+    ).trial(0)
 
 
 def _covered(seed: int) -> pd.Series:
@@ -134,10 +136,8 @@ def organs_fitted_back() -> None:
     print("One link for each organ, against a common one:", tg.likelihood_ratio_test(*fits))
 
 
-def type_one_error() -> None:
-    """100,000 trials without an effect, at 1:1 with 300 events or more, for each test and design."""
+def _null_designs() -> dict[str, tg.Design]:
     study = tg.load_study("imvigor211")
-    null = study.model.with_values(dict.fromkeys(EFFECTS, 0))
     base = study.design.replace(patients=500, looks=tg.Cut(events=300, latest=794), quantities={})
     looks = [tg.Cut(events=events, latest=794) for events in (120, 210, 300)]
     tests = {
@@ -167,14 +167,22 @@ def type_one_error() -> None:
             looks=looks, tests={"pfs": tests["pfs"], "os": tg.Test()}, procedure="bonferroni"
         ),
     }
-    error = (0.025 * 0.975 / 100_000) ** 0.5
-    for name, design in designs.items():
-        rate = (
-            tg.simulate(null, design, replicates=100_000, seed=1, progress=False)
-            .to_frame()["success"]
-            .mean()
-        )
-        print(f"{name:36} {rate:.3%}  {(rate - 0.025) / error:+.1f} SE", flush=True)
+    return designs
+
+
+def _null_success(index: int) -> float:
+    null = tg.load_study("imvigor211").model.with_values(dict.fromkeys(EFFECTS, 0))
+    trials = tg.simulate(
+        null, list(_null_designs().values())[index], replicates=100_000, seed=index, progress=False
+    )
+    return trials.overview("success")["success"].item()
+
+
+def type_one_error() -> None:
+    """100,000 trials without an effect, at 1:1 with 300 events or more, for each test and design."""
+    names, error = list(_null_designs()), (0.025 * 0.975 / 100_000) ** 0.5
+    for name, rate in zip(names, in_parallel(_null_success, range(len(names))), strict=True):
+        print(f"{name:36} {rate:.3%}  {(rate - 0.025) / error:+.1f} SE")
 
 
 def _forecast_covers(seed: int) -> tuple[bool, bool]:

@@ -109,6 +109,8 @@ class Solve(NamedTuple):
     atol: Array
     origin: Array
     """When the forcing starts. Steps stay short near it."""
+    step_limit: Array
+    """A limit below the solver's own, which can change without a new compilation."""
 
 
 class Solved(NamedTuple):
@@ -132,7 +134,9 @@ def lean_solve(field: VectorField, solve: Solve, *, rtol: float, max_steps: int)
 
     def running(loop: Any) -> Array:
         count, time, solved = loop
-        return (count < max_steps) & jnp.any((time != solve.end) & (solved.step > shortest))
+        return (count < jnp.minimum(solve.step_limit, max_steps)) & jnp.any(
+            (time != solve.end) & (solved.step > shortest)
+        )
 
     def body(loop: Any) -> Any:
         count, time, (state, saved, step) = loop
@@ -165,6 +169,8 @@ def lean_solve(field: VectorField, solve: Solve, *, rtol: float, max_steps: int)
         return count + 1, jnp.where(accept, target, time), solved
 
     first = jnp.broadcast_to(jnp.maximum(solve.step, 1e3 * shortest), lanes)
+    # A lane that has failed already takes no more steps.
+    first = jnp.where(jnp.isnan(solve.state[0]), 0, first)
     start = Solved(solve.state, [solve.state] * len(solve.times), first)
     _, time, solved = lax.while_loop(
         running, body, (0, jnp.broadcast_to(solve.start, lanes), start)

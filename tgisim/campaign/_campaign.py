@@ -90,7 +90,9 @@ class Campaign:
 
     def batch_size(self, device: Any) -> int:
         """The trials in one call of the kernel. It never depends on how the work is divided."""
-        patients = _CPU_BATCH_PATIENTS if device.platform == "cpu" else _GPU_BATCH_PATIENTS
+        # Kept patients all go to the host, which then sets the pace.
+        small = device.platform == "cpu" or self.keep_patients
+        patients = _CPU_BATCH_PATIENTS if small else _GPU_BATCH_PATIENTS
         budget = _memory(device) / (2 if device.platform != "cpu" else 4 * (os.cpu_count() or 1))
         patients = min(patients, int(budget / self._bytes_per_patient()))
         most = 256 if device.platform == "cpu" else 2**15

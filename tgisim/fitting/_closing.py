@@ -1,20 +1,23 @@
 """After the climb: an accurate likelihood, standard errors, and what the data leave open."""
 
+import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tgisim.fitting._marginal import Marginal, softmax
 from tgisim.fitting._optimiser import Objective, Point
+from tgisim.models import solves_exactly
 
 StandardErrors = Literal["auto", "scores", "hessian", "sandwich"]
 STANDARD_ERRORS = ("auto", "scores", "hessian", "sandwich")
 
 _TARGET_ERROR = 0.28
 _MOST_CHUNKS = 512
-_HESSIAN_CHUNKS = 16
+_HESSIAN_CHUNKS = 8
 # The scores' outer product overstates errors unless there are many patients for each parameter.
-_PATIENTS_FOR_SCORES = 25
+_PATIENTS_FOR_SCORES = 12
 # On theta's scale, a standard error of 2 is an interval of 50 times either way.
 _VAGUE = 2.0
 
@@ -37,13 +40,36 @@ def accurate_log_likelihood(
         by_chunk = np.concatenate([by_chunk, more])
 
 
-def quadrature_error(marginal: Marginal, values: np.ndarray) -> float:
-    """How much -2 log-likelihood moves when the hazards' panels are halved, on the same draws."""
-    chunks, splits, totals = marginal.fresh_chunks(2), marginal.splits, []
-    for each in (2 * splits, splits):
-        marginal.split_panels(each)
+def _changed_by(
+    marginal: Marginal, values: np.ndarray, setting: Callable[[int], None], finer: int, present: int
+) -> float:
+    """How much a finer setting moves -2 log-likelihood, on the same draws."""
+    chunks, totals = marginal.fresh_chunks(2), []
+    for each in (finer, present):
+        setting(each)
         totals.append(softmax(marginal.log_likelihoods(values, chunks))[1].sum())
     return float(2 * abs(totals[0] - totals[1]))
+
+
+def refine(marginal: Marginal, values: np.ndarray, tolerance: float) -> bool:
+    """Allow more ODE steps, or halve the hazards' panels, if that matters here. Says whether it did."""
+    model, solver = marginal.problem.model, marginal.machine.solver
+    checks = []
+    if not solves_exactly(model.kinetics, solver, marginal.problem.data.doses is not None):
+        set_limit = functools.partial(setattr, marginal, "step_limit")
+        checks.append(
+            (set_limit, min(4 * marginal.step_limit, solver.max_steps), marginal.step_limit)
+        )
+    if any(hazard.links for hazard in model.hazards.values()):
+        checks.append((marginal.split_panels, 2 * marginal.splits, marginal.splits))  # type: ignore[arg-type]
+    for setting, finer, present in checks:
+        if (
+            finer > present
+            and not _changed_by(marginal, values, setting, finer, present) < tolerance
+        ):
+            setting(finer)
+            return True
+    return False
 
 
 class Uncertainty(NamedTuple):

@@ -27,13 +27,20 @@ from tgisim.fitting._closing import (
     STANDARD_ERRORS,
     StandardErrors,
     accurate_log_likelihood,
-    quadrature_error,
+    refine,
     uncertainty,
 )
 from tgisim.fitting._curves import metric_values
 from tgisim.fitting._individuals import individual_estimates
 from tgisim.fitting._marginal import Machine, Marginal
-from tgisim.fitting._optimiser import Maximum, Objective, Stopping, maximise, prepare_optimiser
+from tgisim.fitting._optimiser import (
+    BROKEN,
+    Maximum,
+    Objective,
+    Stopping,
+    maximise,
+    prepare_optimiser,
+)
 from tgisim.fitting._problem import Problem, pose
 from tgisim.fitting._result import Fit, parameter_arrays
 from tgisim.fitting._space import space_of
@@ -83,7 +90,7 @@ def fit(
         curve only through `metrics`. The second stage's errors take the first as known.
     standard_errors
         From the patients' "scores", the "hessian", or the "sandwich" of both, which allows for a
-        wrong model. "auto" takes scores with 25 or more patients a parameter, and else the Hessian.
+        wrong model. "auto" takes scores with 12 or more patients a parameter, and else the Hessian.
     seed
         Of the Monte Carlo draws. Another seed moves estimates by about a tenth of their errors.
     """
@@ -133,7 +140,7 @@ def estimate(model: Model, data: TrialData, machine: Machine, stopping: Stopping
     problem = pose(model, data)
     space = space_of(problem)
     objective = Objective(Marginal(problem, machine), space, np.ones(len(data.patients)))
-    maximum = maximise(objective, space.theta(space.start[space.free]), stopping)
+    maximum = _find_maximum(objective, stopping, lambda _: None)
     values = dict(zip(problem.model.values, space.values(maximum.theta).tolist(), strict=True))
     return None if maximum.problem else problem.model.with_values(values)
 
@@ -155,7 +162,7 @@ class _Stage:
         with ThreadPoolExecutor(2) as pool:
             marginal: Any = next(pool.map(lambda job: job(), jobs))
         objective = Objective(marginal, space, np.ones(len(problem.data.patients)))
-        maximum = self._maximise(objective)
+        maximum = _find_maximum(objective, self.stopping, self.tick)
 
         started = time.perf_counter() - self.machine.compiler.seconds
         values, names = space.values(maximum.theta), [entry.name for entry in space.entries]
@@ -205,24 +212,25 @@ class _Stage:
             seconds={},
         )
 
-    def _maximise(self, objective: Objective) -> Maximum:
-        """Climb, and climb on with finer panels for as long as the quadrature is too coarse."""
-        marginal, space = objective.marginal, objective.space
-        maximum = maximise(
-            objective, space.theta(space.start[space.free]), self.stopping, tick=self.tick
-        )
-        linked = any(hazard.links for hazard in marginal.problem.model.hazards.values())
-        while linked and maximum.problem is None:
-            error = quadrature_error(marginal, space.values(maximum.theta))
-            if error < self.stopping.tolerance:
-                break
-            if marginal.splits == _MOST_SPLITS:
-                return maximum._replace(
-                    problem="A hazard changes too abruptly to integrate. Check its links."
-                )
-            marginal.split_panels(2 * marginal.splits)
-            maximum = maximise(objective, maximum.theta, self.stopping, warm=True, tick=self.tick)
-        return maximum
+
+def _find_maximum(objective: Objective, stopping: Stopping, tick: Callable[[int], None]) -> Maximum:
+    """Climb, and climb on with finer numerics for as long as they change the likelihood."""
+    marginal, space = objective.marginal, objective.space
+    start, fresh = space.theta(space.start[space.free]), marginal.snapshot()
+    maximum = maximise(objective, start, stopping, tick=tick)
+    if maximum.problem == BROKEN and marginal.step_limit < marginal.machine.solver.max_steps:
+        marginal.step_limit = marginal.machine.solver.max_steps
+        marginal.restore(fresh, 0)
+        maximum = maximise(objective, start, stopping, tick=tick)
+    while maximum.problem is None and refine(
+        marginal, space.values(maximum.theta), stopping.tolerance
+    ):
+        if marginal.splits > _MOST_SPLITS:
+            return maximum._replace(
+                problem="A hazard changes too abruptly to integrate. Check its links."
+            )
+        maximum = maximise(objective, maximum.theta, stopping, warm=True, tick=tick)
+    return maximum
 
 
 def _in_stages(stage: _Stage, problem: Problem) -> Fit:

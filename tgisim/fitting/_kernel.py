@@ -109,8 +109,8 @@ def run_chunks(
 ) -> tuple[Chunk, Placement]:
     """`layout.n_chunks` chunks, as a first axis.
 
-    `key` holds the seed's two words, the first chunk's number, and whether only the likelihood is
-    wanted, which costs less than half.
+    `key` holds the seed's two words, the first chunk's number, whether only the likelihood is
+    wanted (which costs less than half), and the solver's step limit.
     """
     subjects, (frame, mixture) = jax.tree.map(lambda x: x[..., None], (subjects, sampler))
     n_effects, n_slots, n_subjects, _ = frame.mean.shape
@@ -144,7 +144,8 @@ def run_chunks(
         maps = to_z, multiply(prior_factor, to_z)
         inputs = (direct, *maps, mixture, shifts, spare[0, 0], subjects._replace(covariates={}))
         outputs = lax.map(
-            lambda x: _block(layout, names, key[3] > 0, *x), jax.tree.map(split, inputs)
+            lambda x: _block(layout, names, key[3] > 0, key[4].astype(values.dtype), *x),
+            jax.tree.map(split, inputs),
         )
         log_mean, picked, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
         moments, squared_weights, lost, events = _unpack(*sums)
@@ -250,6 +251,7 @@ def _block(
     layout: Layout,
     names: list[str],
     value_only: Array,
+    step_limit: Array,
     direct: _Direct,
     to_z: Array,
     to_eta: Array,
@@ -266,7 +268,13 @@ def _block(
     own = once(jnp.where(subjects.sampled, -0.5 * add(z * z) - log_proposal, 0))
 
     def conditional(direct: _Direct, etas: list[Array]) -> tuple[Array, Any]:
-        walk = subjects.timeline, subjects.n_intervals.max(), subjects.dosing, layout.solver
+        walk = (
+            subjects.timeline,
+            subjects.n_intervals.max(),
+            subjects.dosing,
+            layout.solver,
+            step_limit,
+        )
         scans, events = log_likelihood(direct.cohort, dict(zip(names, etas, strict=True)), *walk)
         if direct.coupling is not None:
             flat = jnp.concatenate(etas)

@@ -23,11 +23,12 @@ def log_likelihood(
     n_intervals: Array,
     dosing: Dosing | None,
     solver: Solver,
+    step_limit: Array,
 ) -> tuple[Array, Array]:
     """The log likelihood of each organ's scans, and that of the events."""
     lanes = next(iter(etas.values())).shape[-2:]
     parameters = jax.tree.map(finite_gradient, spread(cohort.parameters(etas), lanes))
-    course = cohort.course(parameters, solver, dosing, smooth=True)
+    course = cohort.course(parameters, solver, dosing, step_limit=step_limit)
     return counted_scan(_interval, (course, cohort.error), course.start(), timeline, n_intervals)
 
 

@@ -18,6 +18,9 @@ DRAWS_PER_CHUNK = 128
 _CPU_BLOCK = 16
 _CPU_PART = 512
 _GPU_CHUNKS = 8
+# A block waits for its wildest draw, which has no weight. So the search starts with few ODE steps
+# between scans, and a fit checks at its maximum that more would change nothing.
+_SEARCH_STEPS = 24
 
 
 class Machine(NamedTuple):
@@ -124,13 +127,13 @@ class _Group:
         self.sampler, self.samplers = sampler, self.parts(sampler)
 
     def compile(self, values: np.ndarray) -> None:
-        arguments = values, self.subjects[0], self.samplers[0], np.zeros(4, np.uint32)
+        arguments = values, self.subjects[0], self.samplers[0], np.zeros(5, np.uint32)
         self.kernel = self.machine.compiler.kernel(
             run_chunks, self.layout, self.machine.device, *arguments
         )
 
-    def run(self, values: np.ndarray, part: int, number: int, value_only: bool) -> Any:
-        key = np.array([*self.machine.seed, number, value_only], np.uint32)
+    def run(self, values: np.ndarray, part: int, number: int, value_only: bool, steps: int) -> Any:
+        key = np.array([*self.machine.seed, number, value_only, steps], np.uint32)
         with on_device(self.machine.device):
             chunk, placement = self.kernel(values, self.subjects[part], self.samplers[part], key)
         # Only what every caller reads is fetched now; `Evaluation.raw` fetches the rest.
@@ -158,7 +161,7 @@ class Marginal:
         ]
         self.fewest_chunks = self.groups[0].layout.n_chunks
         self.exact = n_draws == 1
-        self._next_chunk = 0
+        self._next_chunk, self.step_limit = 0, _SEARCH_STEPS
         self._compile()
 
     def split_panels(self, splits: int) -> None:
@@ -204,7 +207,11 @@ class Marginal:
         tasks = [
             (g, part, first) for g in self.groups for part in range(g.n_parts) for first in firsts
         ]
-        done = iter(self.machine.map(lambda t: t[0].run(values, t[1], t[2], value_only), tasks))
+        done = iter(
+            self.machine.map(
+                lambda t: t[0].run(values, t[1], t[2], value_only, self.step_limit), tasks
+            )
+        )
         results = [[[next(done) for _ in firsts] for _ in range(g.n_parts)] for g in self.groups]
         fetched = [
             _joined([_joined([x for x, _ in part], 0) for part in parts], -1) for parts in results

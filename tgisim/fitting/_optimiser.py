@@ -138,7 +138,7 @@ def maximise(
         chunks = marginal.fresh_chunks(n_chunks)
         first = objective.at(theta, chunks)
         if not first.log_likelihood > IMPOSSIBLE:
-            return Maximum(theta, _BROKEN, rounds, noise)
+            return Maximum(theta, BROKEN, rounds, noise)
         noise = objective.noise(first)
         negligible = max(4 * noise, tolerance)
         theta, gain, last = _climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
@@ -157,7 +157,7 @@ def maximise(
     return Maximum(theta, _ROUND_LIMIT, rounds, noise)
 
 
-_BROKEN = (
+BROKEN = (
     "The likelihood is 0 or not a number for some patient. Check the equations for a log or a "
     "division that can fail, and give starting values nearer the data."
 )
@@ -217,7 +217,7 @@ def _rough_phase(
         if first.log_likelihood > IMPOSSIBLE:
             theta, gain, last = _climb(objective, first, chunks, lower, 0.5, 3, 0)
         marginal.adapt(last.evaluation, hasty=True)
-        calm = calm + 1 if gain < len(theta) else 0
+        calm = calm + 1 if gain <= len(theta) else 0
     return theta, rounds
 
 

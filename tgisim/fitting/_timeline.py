@@ -79,7 +79,7 @@ def scans_used(model: Model, data: TrialData) -> pd.DataFrame:
     error = next(iter(model.errors.values()))
     problems.require(
         error.loq is not None or not data.n_below_loq,
-        f"{data.n_below_loq:,} sizes are marked as below the limit of quantification. Give it with --loq (loq=).",
+        f"{data.n_below_loq:,} sizes are marked as under the limit of quantification. Set loq (--loq).",
     )
     empty = scans["size"] <= 0
     problems.require(

@@ -76,14 +76,17 @@ class Cohort(eqx.Module):
         solver: Solver,
         dosing: Dosing | None,
         *,
-        smooth: bool = False,
+        step_limit: Array | None = None,
     ) -> Course:
-        """The course of patients with these individual parameters, which must fill the lanes."""
-        trajectory = trajectory_of(self.kinetics, parameters, solver, dosing, reversible=smooth)
+        """The course of patients with these individual parameters, which must fill the lanes.
+
+        A fit gives a `step_limit` for its solver, and gets a course that it can differentiate.
+        """
+        trajectory = trajectory_of(self.kinetics, parameters, solver, dosing, step_limit)
         metrics = evaluate_metrics(self.metrics, parameters, trajectory, self.present, dosing)
         hazards = {name: hazard.given(metrics) for name, hazard in self.hazards.items()}
         lanes = next(iter(parameters.values())).shape[-2:]
-        return Course(trajectory, self.present, hazards, lanes, smooth=smooth)
+        return Course(trajectory, self.present, hazards, lanes, smooth=step_limit is not None)
 
 
 def varying_parameters(model: Model) -> list[str]:

@@ -117,8 +117,8 @@ class SolvedTrajectory(AbstractTrajectory):
     solver: Solver = eqx.field(static=True)
     params: Params
     dosing: Dosing | None
-    reversible: bool = eqx.field(static=True)
-    """Whether the caller will differentiate in reverse."""
+    step_limit: Array | None
+    """Given by a fit, which also differentiates in reverse."""
 
     def start(self, lanes: tuple[int, ...]) -> _Solving:
         state = self._initial_state()
@@ -137,8 +137,12 @@ class SolvedTrajectory(AbstractTrajectory):
             inputs, *rest = fixed
             return self._solve(Solve(varied[0], (varied[1], *inputs), *rest))
 
-        arguments = (state.state, self.params), (inputs, start, end, times, step, atol, inputs[1])
-        solved = linearised(solve, *arguments) if self.reversible else solve(*arguments)
+        limit = float(self.solver.max_steps) if self.step_limit is None else self.step_limit
+        arguments = (
+            (state.state, self.params),
+            (inputs, start, end, times, step, atol, inputs[1], limit),
+        )
+        solved = solve(*arguments) if self.step_limit is None else linearised(solve, *arguments)
         return _Solving(solved.state, solved.step), [_Solving(y, step) for y in solved.saved]
 
     def size(self, time: Array, state: _Solving) -> Array:
@@ -197,9 +201,13 @@ def solves_exactly(kinetics: AbstractKinetics, solver: Solver, dosed: bool) -> b
 
 
 def trajectory_of(
-    kinetics: Any, params: Params, solver: Solver, dosing: Dosing | None, reversible: bool = False
+    kinetics: Any,
+    params: Params,
+    solver: Solver,
+    dosing: Dosing | None,
+    step_limit: Array | None = None,
 ) -> AbstractTrajectory:
     """The trajectories of tumours with these individual parameters."""
     if solves_exactly(kinetics, solver, dosing is not None):
         return ExactTrajectory(kinetics, params)
-    return SolvedTrajectory(kinetics, solver, params, dosing, reversible)
+    return SolvedTrajectory(kinetics, solver, params, dosing, step_limit)

@@ -14,7 +14,7 @@ from tgisim.base.keys import purpose
 from tgisim.models import Model, Skeleton, Solver
 from tgisim.simulation import Entrants, Imaging, Lives, enrol, live, size_progression
 from tgisim.trial._analysis import analyse
-from tgisim.trial._endpoints import History, assess
+from tgisim.trial._endpoints import History, Observation, assess
 from tgisim.trial._protocol import Protocol
 from tgisim.trial._recist import Visits
 from tgisim.trial._rules import SHARE_KINDS, SURVIVAL_KINDS
@@ -43,7 +43,8 @@ class Details(NamedTuple):
     arm: Array
     entry: Array
     date: Array
-    outcomes: Outcomes
+    seen: dict[str, Observation]
+    end: Array
     parameters: dict[str, Array]
     latent_class: Array
     imaging: Imaging | None
@@ -100,8 +101,16 @@ def run_batch(layout: Layout, protocol: Protocol, seed: Array, first_replicate: 
     }
     details = None
     if kept is not None:
+        seen = {name: h.at(entry, analysed.date[None]) for name, h in outcomes.histories.items()}
         details = Details(
-            enrolment.row, enrolment.arm, entry, analysed.date, outcomes, *kept, failed
+            enrolment.row,
+            enrolment.arm,
+            entry,
+            analysed.date,
+            seen,
+            outcomes.histories["follow-up"].censoring,
+            *kept,
+            failed,
         )  # type: ignore[call-arg]
     table = jnp.stack([x.astype(values.dtype) for x in quantities.values()])
     return Batch(tuple(quantities), table, analysed.curves, details)

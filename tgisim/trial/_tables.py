@@ -14,13 +14,8 @@ def patient_tables(
     prepared: Prepared, details: Details, lanes: slice, first_replicate: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The patients and scans of some of a batch's trials, as known at each trial's last cut."""
-    model, date = prepared.model, details.date[lanes]
-    seen = {
-        name: history.at(details.entry, details.date[None])
-        for name, history in details.outcomes.histories.items()
-    }
-    own: Any = jax.tree.map(lambda x: np.asarray(x)[..., lanes], (details, seen))
-    details, seen = own
+    details = jax.tree.map(lambda x: np.asarray(x)[..., lanes], details)
+    model, date, seen = prepared.model, details.date, details.seen
     trial, patient = np.nonzero(seen["follow-up"].included.T)
 
     def column(x: Any) -> np.ndarray:
@@ -40,14 +35,9 @@ def patient_tables(
                 np.float32
             )
     columns["entry"] = column(details.entry)
-    follow_up, cut = (
-        details.outcomes.histories["follow-up"],
-        (date[trial] - columns["entry"]) * (1 - 1e-5),
-    )
+    cut = (date[trial] - columns["entry"]) * (1 - 1e-5)
     longest = np.minimum(cut, prepared.protocol.care.follow_up * (1 - 1e-5))
-    columns["lost"] = ((columns["event"] == 0) & (column(follow_up.censoring) < longest)).astype(
-        np.int8
-    )
+    columns["lost"] = ((columns["event"] == 0) & (column(details.end) < longest)).astype(np.int8)
     rows = prepared.pool.iloc[column(details.row)]
     individual = {
         name + organ.suffix: column(details.parameters[name][index])
