@@ -28,6 +28,11 @@ _MIDPOINT = (
 )
 
 
+# Steps are only differentiated forwards, where the tangents need storing as much as the values.
+_once = jax.custom_jvp(once)
+_once.defjvp(lambda primals, tangents: (once(*primals), once(*tangents)))
+
+
 @final
 class _Quartic(diffrax.AbstractLocalInterpolation):
     t0: Any  # type: ignore[misc]
@@ -70,11 +75,11 @@ class UnrolledTsit5(diffrax.AbstractAdaptiveSolver):
             )
 
         y1 = y0
-        stages.append(tuple(once(control * f) for f in terms.vf(t0, y0, args)))
+        stages.append(tuple(_once(control * f) for f in terms.vf(t0, y0, args)))
         for fraction, weights in zip(tableau.c, tableau.a_lower, strict=True):
-            y1 = tuple(once(y + change) for y, change in zip(y0, combine(weights), strict=True))
+            y1 = tuple(_once(y + change) for y, change in zip(y0, combine(weights), strict=True))
             time = t0 + float(fraction) * (t1 - t0)
-            stages.append(tuple(once(control * f) for f in terms.vf(time, y1, args)))
+            stages.append(tuple(_once(control * f) for f in terms.vf(time, y1, args)))
 
         # The quartic through both ends, their slopes, and the midpoint.
         coefficients = tuple(
@@ -86,7 +91,7 @@ class UnrolledTsit5(diffrax.AbstractAdaptiveSolver):
                 16 * half - 8 * (end - start) - 2 * first + 2 * last,
             )
             for start, end, half, first, last in zip(
-                y0, y1, map(once, combine(_MIDPOINT)), stages[0], stages[-1], strict=True
+                y0, y1, map(_once, combine(_MIDPOINT)), stages[0], stages[-1], strict=True
             )
         )
         dense = {"coefficients": coefficients}
@@ -148,7 +153,7 @@ def lean_solve(field: VectorField, solve: Solve, *, rtol: float, max_steps: int)
         )
         length = jnp.minimum(step, reach)
         last = 1.05 * length >= jnp.abs(solve.end - time)
-        target = once(jnp.where(last, solve.end, time + direction * length))
+        target = _once(jnp.where(last, solve.end, time + direction * length))
         new, errors, between = over_lanes(attempt, time, target, state, solve.args, solve.times)
         error = lax.stop_gradient(
             largest(

@@ -21,6 +21,8 @@ _WARM_UP_CHUNKS = 4
 _MOST_ROUGH_ROUNDS = 80
 _LONGEST_STEP = 1.0
 _HOPELESS = -1e3
+# With this much noise for each parameter, the mean of two rounds is off by about an eighth of an SE.
+_NOISE_FOR_EACH = 0.03
 # Until the other parameters have settled, no spread or error may collapse below this share.
 _ROUGH_FLOOR = np.log(0.08)
 RIDGE = 0.2
@@ -36,7 +38,7 @@ class Stopping:
     ----------
     tolerance
         Rounds must gain less than this in -2 log-likelihood, and Monte Carlo noise must be
-        expected to cost less than twice this.
+        expected to cost less than twice this, or than 0.03 for each parameter.
     min_draws, max_draws
         The fewest draws for each patient in a round that confirms the maximum, and the most.
     max_rounds
@@ -144,7 +146,9 @@ def maximise(
         theta, gain, last = _climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
         if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
             marginal.adapt(last.evaluation, hasty=False)
-        enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < 2 * tolerance
+        enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < max(
+            2 * tolerance, _NOISE_FOR_EACH * len(theta)
+        )
         if gain >= negligible:
             quiet = []
         elif enough or len(chunks) >= most_chunks:
