@@ -13,6 +13,11 @@ EXAMPLE_DATA = ROOT / "examples" / "data"
 # Compilation is most of the suite's time, and many tests compile the same kernels.
 CACHE = ROOT / ".pytest_cache" / "jax"
 
+# With a core each, parallel test workers do not wait on one another's XLA threads.
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % len(cores)]})
+
 jax.config.update("jax_compilation_cache_dir", str(CACHE))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 

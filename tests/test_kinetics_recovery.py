@@ -189,7 +189,30 @@ def test_the_two_stage_route_recovers_a_metrics_effect():
 def test_the_sequential_route_weakens_the_link_that_the_joint_one_finds(joint_fit, synthetic):
     fit = tg.fit(joint_fit.model, synthetic, route="sequential")
     assert fit.converged and fit.route == "sequential"
-    assert 0.5 < fit.estimates["death:size"] / joint_fit.estimates["death:size"] < 1
+    # Curves fitted without survival run on unchecked after the last scan.
+    assert 0 < fit.estimates["death:size"] < joint_fit.estimates["death:size"]
+    own, patients = fit.individuals, synthetic.patients
+    nodes, weights = np.polynomial.legendre.leggauss(200)
+    roots = np.append((nodes + 1) / 2, 1)[:, None]
+    b, g, k, c = own[["baseline", "growth", "kill", "decay"]].to_numpy().T
+    end, arm = patients.time.to_numpy(), (patients.arm == "1").to_numpy()
+    times = end * roots**2
+    sizes = b * np.exp(g * times + k / c * np.expm1(-c * times))
+
+    def log_likelihood(shape, tilt, scale, effect, link):
+        shape = shape * np.exp(tilt * arm)
+        hazard = (
+            shape / scale * (times / scale) ** (shape - 1) * np.exp(effect * arm + link * sizes)
+        )
+        return (
+            np.log(hazard[-1, patients.event]).sum() - (weights @ (hazard * roots * end)[:-1]).sum()
+        )
+
+    second = fit.estimates.filter(like="death")
+    for step in np.diag(0.5 * fit.se[second.index]):
+        assert max(log_likelihood(*(second + sign * step)) for sign in (-1, 1)) < log_likelihood(
+            *second
+        )
     with pytest.raises(tg.InputError, match="compare only"):
         tg.compare_fits({"joint": joint_fit, "sequential": fit})
 

@@ -264,7 +264,7 @@ class Simeoni(_AbstractCompartments):
     parameters: ClassVar = {
         "baseline": "size",
         "growth": "fast rate",
-        "linear_growth": "size per time",
+        "linear_growth": "fast size per time",
         "kill": "kill rate",
         "transit": "fast rate",
     }

@@ -42,6 +42,7 @@ KINDS = {
     "kill rate": Kind("log-normal", Dimension(time=-1, magnitude=1.5, exposure=-1)),
     "kill rate per size": Kind("log-normal", Dimension(size=-1, time=-1, exposure=-1)),
     "size per time": Kind("log-normal", Dimension(size=1, time=-1, magnitude=0.3)),
+    "fast size per time": Kind("log-normal", Dimension(size=1, time=-1, magnitude=2)),
     "fraction": Kind("logit-normal", Dimension(magnitude=0.5)),
     "positive": Kind("log-normal", Dimension()),
     "signed rate": Kind("normal", Dimension(time=-1, magnitude=0.5)),
