@@ -10,6 +10,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import log_ndtr
+from tgisim_kernels.gamma import log_gamma_tail
 from tgisim_kernels.special import capped_exp, exprel, floored_log
 
 from tgisim.base.errors import InputError
@@ -36,6 +37,10 @@ class AbstractFamily(eqx.Module):
     @abc.abstractmethod
     def cumulative_hazard(self, time: Array, params: Params) -> Array:
         """H(t), the integral of h from 0."""
+
+    def hazards(self, time: Array, params: Params) -> tuple[Array, Array]:
+        """log h(t) and H(t) together, which costs some families no more than either."""
+        return self.log_hazard(time, params), self.cumulative_hazard(time, params)
 
 
 class _AbstractCurvedFamily(AbstractFamily):
@@ -131,6 +136,45 @@ class LogLogisticFamily(_AbstractCurvedFamily):
         return jnp.logaddexp(0, params["shape"] * _log_ratio(time, params))
 
 
+class _AbstractLogGammaFamily(_AbstractCurvedFamily):
+    @abc.abstractmethod
+    def standard_form(self, params: Params) -> tuple[Array, Array, Array]:
+        """mu, sigma and q, where log T = mu + sigma W and W is log-gamma with shape q."""
+
+    def hazards(self, time: Array, params: Params) -> tuple[Array, Array]:
+        mu, sigma, q = self.standard_form(params)
+        log_density, log_survival = log_gamma_tail((floored_log(time) - mu) / sigma, q)
+        log_hazard = log_density - log_survival - floored_log(sigma) - floored_log(time)
+        return log_hazard, jnp.where(time > 0, -log_survival, 0)
+
+    def log_hazard(self, time: Array, params: Params) -> Array:
+        return self.hazards(time, params)[0]
+
+    def cumulative_hazard(self, time: Array, params: Params) -> Array:
+        return self.hazards(time, params)[1]
+
+
+@final
+class GammaFamily(_AbstractLogGammaFamily):
+    """The density is rate^shape t^(shape - 1) exp(-rate t) / Gamma(shape)."""
+
+    parameters: ClassVar = {"shape": "positive", "rate": "rate"}
+
+    def standard_form(self, params: Params) -> tuple[Array, Array, Array]:
+        q = 1 / jnp.sqrt(params["shape"])
+        return floored_log(params["shape"] / params["rate"]), q, q
+
+
+@final
+class GeneralizedGammaFamily(_AbstractLogGammaFamily):
+    """Prentice's form, with mu = log(scale): log-normal at q = 0, Weibull at 1, gamma at sigma."""
+
+    parameters: ClassVar = {**LogNormalFamily.parameters, "q": "real"}
+
+    def standard_form(self, params: Params) -> tuple[Array, Array, Array]:
+        return floored_log(params["scale"]), params["sigma"], params["q"]
+
+
 @final
 class PiecewiseFamily(AbstractFamily):
     """h = rate_1 up to and at the first break, rate_2 from there to the second, and so on."""
@@ -174,5 +218,7 @@ FAMILIES: dict[str, type[AbstractFamily]] = {
     "gompertz-makeham": GompertzMakehamFamily,
     "lognormal": LogNormalFamily,
     "loglogistic": LogLogisticFamily,
+    "gamma": GammaFamily,
+    "generalized_gamma": GeneralizedGammaFamily,
     "piecewise": PiecewiseFamily,
 }

@@ -1,0 +1,190 @@
+"""One model at its maximum: parameters, their uncertainty, and the curves that follow."""
+
+import math
+import warnings
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, final
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from tgisim.base.errors import InputError, ResultWarning
+from tgisim.extrapolation._cohort import Cohort
+from tgisim.extrapolation._curve import SurvivalCurve
+from tgisim.extrapolation._forms import Spline, natural, with_covariates
+from tgisim.extrapolation._sample import Solution, coefficient_names
+from tgisim.extrapolation._search import refit_parametric
+from tgisim.extrapolation._splines import refit_spline
+
+MOST_DRAWS = 100_000
+_WEIGHTS_AT_ONCE = 1 << 22
+
+
+@final
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """A model fitted to one arm, or to all arms with a treatment effect."""
+
+    name: str
+    solution: Solution
+    cohort: Cohort
+
+    def __repr__(self) -> str:
+        note = f" ({self.solution.note})" if self.solution.note else ""
+        table = self.to_frame().iloc[:, :4].to_string(index=False, float_format="{:.4g}".format)
+        return f"{self.name}, in {self.cohort.time_unit}s: log-likelihood {self.log_likelihood:.3f}{note}\n{table}"
+
+    @property
+    def log_likelihood(self) -> float:
+        """The full log-likelihood in the data's time unit, with the background's cumulative hazard."""
+        return self.solution.log_likelihood
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters, and then their effects as `parameter:covariate`."""
+        return coefficient_names(self.solution.form, self.cohort.terms)
+
+    @property
+    def transforms(self) -> list[str]:
+        """The scale on which each parameter is estimated. An effect adds to its parameter's."""
+        own = [term.transform for term in self.solution.form.terms]
+        return own + ["identity"] * (len(self.names) - len(own))
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The estimates on their natural scale."""
+        return dict(
+            zip(self.names, natural(self.solution.estimate, self.transforms).tolist(), strict=True)
+        )
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        """A spline's knots in log time, with the boundary ones."""
+        return self.solution.form.knots
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The inverse of the observed information, on the scales of `transforms`; NaN if labelled."""
+        matrix = self.solution.covariance
+        return pd.DataFrame(math.nan if matrix is None else matrix, self.names, self.names)
+
+    @property
+    def cholesky(self) -> pd.DataFrame:
+        """The lower triangular L with L L' = covariance."""
+        matrix = self.solution.covariance
+        return pd.DataFrame(
+            math.nan if matrix is None else np.linalg.cholesky(matrix), self.names, self.names
+        )
+
+    def status(self) -> dict[str, Any]:
+        """The columns of `models.csv` that describe the fit."""
+        solution, count = self.solution, len(self.names)
+        return {
+            "converged": solution.converged,
+            "log_likelihood": self.log_likelihood,
+            "aic": 2 * count - 2 * self.log_likelihood,
+            "bic": math.log(self.cohort.n_patients) * count - 2 * self.log_likelihood,
+            "group": solution.form.group,
+            "parameters": count,
+            "boundary": solution.boundary,
+            "collapsed": solution.collapsed,
+            "ranked": not solution.note,
+            "note": solution.note,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """Estimates with 95% Wald intervals; then each on its estimation scale, with its standard error."""
+        theta, error = self.solution.estimate, np.sqrt(np.diag(self.covariance))
+        limits = natural(theta + np.outer(ndtri([0.5, 0.025, 0.975]), error), self.transforms)
+        columns = {
+            "estimate": list(self.parameters.values()),
+            "lower": limits[1],
+            "upper": limits[2],
+        }
+        return pd.DataFrame(
+            {
+                "parameter": self.names,
+                **columns,
+                "transform": self.transforms,
+                "transformed": theta,
+                "se": error,
+            }
+        )
+
+    def curve(self, arm: object = None, *, at: Mapping[str, Any] | None = None) -> SurvivalCurve:
+        """An arm's curve, at the covariates in `at` and the mean of the others."""
+        if not np.isfinite(self.solution.estimate).all():
+            raise InputError(f"{self.name} has no curve: {self.solution.note}.")
+        return self.curves(self.solution.estimate[None], arm, at)
+
+    def curves(
+        self, coefficients: np.ndarray, arm: object, at: Mapping[str, Any] | None
+    ) -> SurvivalCurve:
+        """The same, with one lane for each row of coefficients."""
+        theta = with_covariates(self.solution.form, coefficients, self.cohort.profile(arm, at))
+        return SurvivalCurve(
+            self.name, self.solution.form, theta, self.cohort.time_unit, self.cohort.population
+        )
+
+    def draw(self, count: int, seed: int = 0) -> np.ndarray:
+        """[draws, parameters] from the estimate's normal distribution; none if the fit is labelled.
+
+        Draws of a spline whose survival would rise are replaced.
+        """
+        check_draws(count, seed)
+        estimate, form = self.solution.estimate, self.solution.form
+        kept, generator = np.empty((0, len(estimate))), self._generator(seed)
+        if self.solution.covariance is not None:
+            factor = np.linalg.cholesky(self.solution.covariance)
+            while len(kept) < count:
+                draws = estimate + generator.standard_normal((count, len(estimate))) @ factor.T
+                kept = np.vstack([kept, draws[form.valid(draws[:, : len(form.terms)])]])
+        return kept[:count]
+
+    def refit(self, replicates: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Estimates from resampled patients, on the scales of `transforms`, and which converged."""
+        check_draws(replicates, seed)
+        if not (replicates and self.solution.converged):
+            raise InputError(
+                f"A bootstrap of {self.name} needs at least one replicate and a fit that converged."
+            )
+        sample, generator = self.cohort.sample, self._generator(seed)
+        refit = refit_spline if isinstance(self.solution.form, Spline) else refit_parametric
+        step = max(1, _WEIGHTS_AT_ONCE // len(sample.time))
+        found = [
+            refit(self.solution, sample, sample.resample(min(step, replicates - done), generator))
+            for done in range(0, replicates, step)
+        ]
+        estimates, converged = (np.concatenate(part) for part in zip(*found, strict=True))
+        if converged.mean() < 0.95:
+            message = (
+                f"{(~converged).sum():,} of {replicates:,} refits of {self.name} did not converge."
+            )
+            warnings.warn(message, ResultWarning, stacklevel=3)
+        return estimates, converged
+
+    def bootstrap(self, replicates: int = 1000, *, seed: int = 0) -> pd.DataFrame:
+        """`replicate`, `converged` and the parameters, refitted to patients resampled within arms.
+
+        Each refit starts from this fit and keeps its knots.
+        """
+        estimates, converged = self.refit(replicates, seed)
+        table = pd.DataFrame(natural(estimates, self.transforms), columns=self.names)
+        return pd.concat(
+            [pd.DataFrame({"replicate": range(replicates), "converged": converged}), table], axis=1
+        )
+
+    def _generator(self, seed: int) -> np.random.Generator:
+        # Arms that are fitted apart need independent draws, or their difference would seem too sure.
+        return np.random.default_rng([seed, zlib.crc32(repr(self.cohort.arms).encode())])
+
+
+def check_draws(count: int, seed: int) -> None:
+    """Refuse a number of draws, or a seed, that cannot be used."""
+    if not (0 <= count <= MOST_DRAWS and seed >= 0):
+        raise InputError(
+            f"Draws and replicates must number from 0 to {MOST_DRAWS:,}, and the seed be 0 or more."
+        )

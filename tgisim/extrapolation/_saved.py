@@ -1,0 +1,59 @@
+"""Fitted curves in a folder of results."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tgisim.base.errors import InputError, unknown
+from tgisim.data import check_time_unit
+from tgisim.extrapolation._cohort import choose_arm
+from tgisim.extrapolation._curve import SurvivalCurve
+from tgisim.extrapolation._forms import form_of
+from tgisim.extrapolation._population import Population
+from tgisim.extrapolation._tables import Curves
+from tgisim.io import read_json
+
+MARKER = "extrapolation.json"
+FORMAT = 1
+
+
+def saved_curves(curves: Curves) -> dict[str, dict[str, Any]]:
+    """By arm and model, what `load_curve` needs. Parameters are on their estimation scale."""
+    saved: dict[str, dict[str, Any]] = {}
+    for (model, arm), curve in curves.items():
+        saved.setdefault(arm, {})[model] = {
+            "transformed": {
+                term.name: x for term, x in zip(curve.form.terms, curve.theta[0], strict=True)
+            },
+            "knots": curve.form.knots,
+            "waning": curve.waning and curve.waning[1:],
+        }
+    return saved
+
+
+def load_curve(folder: str | os.PathLike[str], model: str, arm: object = None) -> SurvivalCurve:
+    """A model's curve from a saved extrapolation, as it was reported there."""
+    path = Path(folder) / MARKER
+    content = read_json(path, kind="extrapolation", newest=FORMAT)
+    try:
+        return _curve(content, model, choose_arm(arm, content["arms"]))
+    except (KeyError, TypeError):
+        raise InputError(f"{path} is damaged: part of the curve is missing.") from None
+
+
+def _curve(content: dict[str, Any], model: str, arm: str) -> SurvivalCurve:
+    if model not in (fitted := content["curves"].get(arm, {})):
+        raise InputError(unknown("fitted model", model, fitted))
+    saved = fitted[model]
+    form = dataclasses.replace(form_of(model), knots=tuple(saved["knots"]))
+    theta = np.array([[float(saved["transformed"][term.name]) for term in form.terms]])
+    population = content["population"] and Population.from_dict(content["population"])
+    curve = SurvivalCurve(model, form, theta, check_time_unit(content["time_unit"]), population)
+    return (
+        curve.wane(_curve(content, model, content["arms"][0]), *saved["waning"])
+        if saved["waning"]
+        else curve
+    )

@@ -1,0 +1,96 @@
+"""Fitting every model to a trial."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tgisim.base.errors import InputError, Problems
+from tgisim.data import Patients, TrialData, column_numbers, convert_time
+from tgisim.extrapolation._cohort import as_patients, make_cohorts
+from tgisim.extrapolation._fitted import FittedModel
+from tgisim.extrapolation._forms import PARAMETRIC, Spline, form_of, model_names
+from tgisim.extrapolation._population import LifeTable, Population, is_male
+from tgisim.extrapolation._result import Extrapolation
+from tgisim.extrapolation._search import fit_parametric
+from tgisim.extrapolation._settings import Reporting, Screens
+from tgisim.extrapolation._splines import fit_spline
+
+
+def extrapolate(
+    data: Patients | TrialData,
+    *,
+    models: Sequence[str] | str = "all",
+    age: float | str | None = None,
+    male: float | str | None = None,
+    life_table: LifeTable | None = None,
+    mortality_ratio: float = 1.0,
+    treatment_effect: bool = False,
+    covariates: Sequence[str] | str = (),
+    weights: str | None = None,
+    screens: Screens | None = None,
+    reporting: Reporting | None = None,
+) -> Extrapolation:
+    """Fit survival models, and carry each forward over a lifetime.
+
+    Parameters
+    ----------
+    models
+        Names of models, or of groups: "all" (the 48), "standard", "cure", "spline", "mixture"
+        and "nonmixture". A spline may have up to 10 inner knots, as in "spline_odds_4".
+    age, male
+        The cohort's age in years and share of men (by default a half), or the columns that hold
+        each patient's. With an age, the models describe the excess over background mortality.
+    life_table, mortality_ratio
+        The background mortality, by default that of the US in 2018, and a ratio that multiplies it.
+    treatment_effect
+        Fit the arms together, with the arm as a covariate. By default each is fitted apart.
+    covariates
+        Columns or expressions. They act on each scale or rate, on a cure fraction or a mixture's
+        share, and on a spline's intercept.
+    weights
+        A column with the number of patients that each row stands for.
+    """
+    names, patients = model_names(models), as_patients(data, weights)
+    reporting, population = reporting or Reporting(), None
+    problems = Problems()
+    problems.require(
+        age is not None or (male is None and life_table is None and mortality_ratio == 1),
+        "A share of men, a life table or a mortality ratio needs an age too.",
+    )
+    problems.require(
+        reporting.waning is None or len(patients.arms) > 1,
+        "Waning needs a control arm to wane towards.",
+    )
+    problems.raise_if_any()
+    if age is not None:
+        ages = column_numbers(patients.table, age) if isinstance(age, str) else age
+        men = _men(patients.table, male) if isinstance(male, str) else 0.5 if male is None else male
+        population = Population(ages, men, life_table=life_table, mortality_ratio=mortality_ratio)
+    covariates = [covariates] if isinstance(covariates, str) else list(dict.fromkeys(covariates))
+    cohorts = make_cohorts(patients, covariates, treatment_effect, population)
+    follow_up = convert_time(
+        patients.table.groupby("arm")["time"].max().min(), patients.time_unit, "year"
+    )
+    outcomes = reporting.outcomes(population, follow_up)
+    cohorts[0].profile(patients.arms[0], reporting.at)
+
+    fits = {}
+    for cohort in cohorts:
+        solutions = fit_parametric(
+            [name for name in names if name in PARAMETRIC], cohort.sample, cohort.terms
+        )
+        for name in names:
+            if isinstance(form := form_of(name), Spline):
+                solutions[name] = fit_spline(form, cohort.sample, cohort.terms)
+        for arm in cohort.arms:
+            fits |= {(name, arm): FittedModel(name, solutions[name], cohort) for name in names}
+    return Extrapolation(fits, patients, population, outcomes, reporting, screens or Screens())
+
+
+def _men(table: pd.DataFrame, column: str) -> np.ndarray:
+    """1 for a man, from a column of 0 and 1 or of words."""
+    try:
+        return column_numbers(table, column)
+    except InputError:
+        return 1.0 * is_male(table, column)
