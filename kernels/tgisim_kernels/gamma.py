@@ -66,7 +66,7 @@ def _stirling_error(inverse: Array) -> Array:
 
 def _series(x: Array, shape: Array) -> Array:
     """The sum over k of x^k / ((a + 1) ... (a + k))."""
-    terms = np.arange(20 if x.dtype == jnp.float32 else 32, 0, -1, dtype=x.dtype)
+    terms = jnp.arange(20 if x.dtype == jnp.float32 else 32, 0, -1, dtype=x.dtype)
 
     def horner(total: Array, k: Array) -> tuple[Array, None]:
         return 1 + total * x * (1 / (shape + k)), None

@@ -4,9 +4,9 @@ from tgisim.extrapolation._curve import SurvivalCurve, survival_curve
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import GROUPS, MODELS
 from tgisim.extrapolation._population import LifeTable, Population, read_life_table
-from tgisim.extrapolation._reconstruction import Reconstruction, reconstruct
-from tgisim.extrapolation._rehearsal import Rehearsal, rehearse_extrapolation
-from tgisim.extrapolation._result import Extrapolation
+from tgisim.extrapolation._reconstruction import reconstruct
+from tgisim.extrapolation._rehearsal import rehearse_extrapolation
+from tgisim.extrapolation._result import Extrapolation, Reconstruction, Rehearsal
 from tgisim.extrapolation._saved import load_curve
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._simulator import as_hazard

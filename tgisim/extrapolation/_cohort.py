@@ -201,5 +201,6 @@ def _check_rank(x: np.ndarray, terms: list[str], arms: Sequence[str]) -> None:
     for count, term in enumerate(terms, start=1):
         if np.linalg.matrix_rank(np.vstack([np.ones(x.shape[1]), scaled[:count]])) <= count:
             raise InputError(
-                f"In arm {listing(arms)}, {term} is constant or follows from the other covariates. Leave it out."
+                f"In arm {listing(arms)}, {term} is constant or follows from the other covariates. "
+                "Leave it out."
             )

@@ -92,7 +92,7 @@ class SurvivalCurve:
             after = max(int(np.argmax(values <= survival)), 1)
             around = slice(after - 1, after + 1)
             found = np.interp(-survival, -values[around], times[around])
-            times = np.linspace(*times[around], 128)
+            times = np.linspace(times[after - 1], times[after], 128)
         return float(found)
 
     def mean(self, horizon: float | None = None, *, discount: float = 0.0) -> float:

@@ -35,7 +35,8 @@ class FittedModel:
     def __repr__(self) -> str:
         note = f" ({self.solution.note})" if self.solution.note else ""
         table = self.to_frame().iloc[:, :4].to_string(index=False, float_format="{:.4g}".format)
-        return f"{self.name}, in {self.cohort.time_unit}s: log-likelihood {self.log_likelihood:.3f}{note}\n{table}"
+        title = f"{self.name}, in {self.cohort.time_unit}s"
+        return f"{title}: log-likelihood {self.log_likelihood:.3f}{note}\n{table}"
 
     @property
     def log_likelihood(self) -> float:

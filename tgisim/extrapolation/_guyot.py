@@ -57,8 +57,8 @@ class _Interval(NamedTuple):
             excess = target - self.walk(0).left
             if excess > max(3, 0.08 * self.at_risk):
                 raise InputError(
-                    f"The curve implies at most {target - excess:,} at risk at time {self.end:g}, but the table "
-                    f"has {target:,}. Check that they show one arm, in one time unit."
+                    f"The curve implies at most {target - excess:,} at risk at time {self.end:g}, "
+                    f"but the table has {target:,}. Check that they show one arm, in one time unit."
                 )
             return self.walk(0, target)
         stretch = self.walk(count)
@@ -71,7 +71,8 @@ class _Interval(NamedTuple):
         """The stretch after the table: censoring as usual, or whatever gives the deaths still due."""
         counts = range(self.at_risk + 1)
         most = bisect.bisect_left(counts, True, key=lambda count: self.walk(count).left < 0) - 1
-        count = min(usual, most)
+        # One patient stays to the end of the curve, unless the deaths are too many for that.
+        count = min(usual, max(most - 1, 0))
         if deaths is not None and len(self.walk(count).deaths) != deaths:
             near = bisect.bisect_left(
                 counts[:most], True, key=lambda count: len(self.walk(count).deaths) <= deaths

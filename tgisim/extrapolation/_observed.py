@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from tgisim.base.errors import InputError, listing
+from tgisim.data import Patients, convert_time
 from tgisim.extrapolation._curve import SurvivalCurve
+from tgisim.survival import analyse_survival
 
 _BINS = 400
+_LARGEST_GAP = 0.2
 _FEWEST_AT_RISK = 10
 
 
@@ -61,6 +65,30 @@ def survival_at(steps: pd.DataFrame, time: np.ndarray) -> np.ndarray:
     return np.append(1, steps["survival"])[np.searchsorted(steps["time"], time, side="right")]
 
 
-def rank_correlation(x: pd.Series, y: pd.Series) -> float:
-    """Spearman's correlation; NaN with fewer than three pairs, or with nothing to rank."""
-    return float(x.rank().corr(y.rank())) if min(x.nunique(), y.nunique()) > 2 else np.nan
+def later_curves(early: pd.DataFrame, cut: Patients, time_unit: str) -> pd.DataFrame:
+    """A later cut's Kaplan-Meier curves, in the unit of the early ones and checked against them."""
+    arms = tuple(early["arm"].unique())
+    if len(cut.arms) == len(arms) == 1:
+        cut = Patients(cut.table.assign(arm=arms[0]), arms, cut.time_unit)
+    if missing := [arm for arm in arms if arm not in cut.arms]:
+        raise InputError(
+            f"The later cut has no arm {listing(missing)}. Its arms are {listing(cut.arms)}."
+        )
+    steps = analyse_survival(cut).curves
+    steps["time"] *= convert_time(1, cut.time_unit, time_unit)
+    for arm in arms:
+        old, new = (table[table["arm"] == arm] for table in (early, steps))
+        if new["time"].max() <= old["time"].max() or not new["events"].any():
+            raise InputError(
+                f"In arm {arm}, the later cut has {new['events'].sum()} events and runs to "
+                f"{new['time'].max():.4g} {time_unit}s, and the fitted one to {old['time'].max():.4g}. "
+                "It needs events and a longer follow-up. Check the files' order and time units."
+            )
+        sure = old[old["at_risk"] >= max(30, old["at_risk"].max() / 3)]
+        gaps = survival_at(new, sure["time"].to_numpy()) - sure["survival"].to_numpy()
+        if (gap := np.abs(gaps).max(initial=0)) > _LARGEST_GAP:
+            raise InputError(
+                f"In arm {arm}, the two cuts' survival differs by {gap:.2f} early in follow-up. "
+                "Check that they are the same endpoint, in the same time unit."
+            )
+    return steps

@@ -115,7 +115,8 @@ def is_male(table: pd.DataFrame, column: str) -> np.ndarray:
     men, women = (np.isin(labels, words) for words in _SEXES.values())
     if (odd := ~(men | women)).any():
         raise InputError(
-            f"{column} must be male or female, but is {listing(np.unique(labels[odd]))} in {rows_named(table, odd)}."
+            f"{column} must be male or female, but is {listing(np.unique(labels[odd]))} "
+            f"in {rows_named(table, odd)}."
         )
     return men
 
@@ -184,7 +185,8 @@ class Population:
         problems = Problems()
         problems.require(
             ((ages >= table.edges[0]) & (ages < table.edges[-1])).all(),
-            f"Ages must be in years and within the life table, which runs from {table.edges[0]:g} to {table.edges[-1]:g}.",
+            f"Ages must be in years and within the life table, which runs from "
+            f"{table.edges[0]:g} to {table.edges[-1]:g}.",
         )
         problems.require(
             ((men >= 0) & (men <= 1)).all(),
@@ -200,7 +202,8 @@ class Population:
 
     def __repr__(self) -> str:
         age = f"{'mean age' if np.ptp(self.age) else 'age'} {self.age.mean():.3g}"
-        return f"{self.life_table.name}, {age}, {self.male.mean():.0%} men, mortality ratio {self.mortality_ratio:g}"
+        men = f"{self.male.mean():.0%} men"
+        return f"{self.life_table.name}, {age}, {men}, mortality ratio {self.mortality_ratio:g}"
 
     def survival(self, years: Any) -> np.ndarray:
         """The cohort's expected survival."""

@@ -1,91 +1,22 @@
 """Patients from a published Kaplan-Meier curve."""
 
-import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing
-from tgisim.data import Patients, check_patients, check_time_unit, label_text
+from tgisim.data import check_patients, check_time_unit, label_text
 from tgisim.extrapolation._guyot import invert
 from tgisim.extrapolation._observed import survival_at
 from tgisim.extrapolation._points import Source, read_at_risk, read_points
-from tgisim.io import claim_folder, write_csv, write_json
-from tgisim.survival import SurvivalAnalysis, analyse_survival
+from tgisim.extrapolation._result import Reconstruction
+from tgisim.survival import analyse_survival
 
 _MOST_PATIENTS = 200_000
 _POOR_FIT = 0.02
-
-
-@final
-@dataclass(frozen=True, eq=False, repr=False)
-class Reconstruction:
-    """Pseudo-patients, and how closely they give back what was published.
-
-    Attributes
-    ----------
-    patients
-        Ready for `extrapolate` and `analyse_survival`.
-    survival
-        Their Kaplan-Meier figures and hazard ratios.
-    points
-        `arm`, `time` and `survival` as digitised, with the `reconstructed` survival.
-    at_risk
-        `arm`, `time`, and the `published` and `reconstructed` numbers.
-    arms
-        By arm: `patients`, `events`, and the mean and largest gap from the cleaned curve.
-    notes
-        What was cleaned, and what had to be assumed.
-    """
-
-    patients: Patients
-    survival: SurvivalAnalysis
-    points: pd.DataFrame
-    at_risk: pd.DataFrame
-    arms: pd.DataFrame
-    notes: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        tables = [
-            table for table in (self.arms, self.survival.comparisons.iloc[:, :3]) if len(table)
-        ]
-        return "\n\n".join(
-            [*(t.to_string(float_format="{:.4g}".format) for t in tables), "\n".join(self.notes)]
-        )
-
-    def to_frame(self) -> pd.DataFrame:
-        """`id`, `time`, `event` and `arm`."""
-        return self.patients.table.astype({"event": int}).reset_index(names="id")
-
-    def plot(self) -> Any:
-        """The reconstructed curves over the digitised points, as a matplotlib figure."""
-        from tgisim.plots import extrapolation
-
-        return extrapolation.overlay(self.survival.curves, self.points, self.patients.time_unit)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `patients.csv`, the two checks, and `reconstruction.json`."""
-        folder = Path(folder)
-        tables = {
-            "patients.csv": self.to_frame(),
-            "points_check.csv": self.points,
-            "at_risk_check.csv": self.at_risk,
-        }
-        claim_folder(folder, "reconstruction.json", list(tables))
-        content = {
-            "format": 1,
-            **self.survival.to_dict(),
-            "fit": self.arms.to_dict("index"),
-            "notes": self.notes,
-        }
-        write_json(folder / "reconstruction.json", content)
-        for name, table in tables.items():
-            write_csv(folder / name, table)
 
 
 def reconstruct(
@@ -168,7 +99,8 @@ def reconstruct(
         )
         if gap.mean() > max(_POOR_FIT, 0.5 / len(rows)):
             notes.append(
-                f"The patients of arm {arm} miss the curve by {gap.mean():.3f} on average. Check the overlay and the inputs."
+                f"The patients of arm {arm} miss the curve by {gap.mean():.3f} on average. "
+                "Check the overlay and the inputs."
             )
             warnings.warn(notes[-1], ResultWarning, stacklevel=2)
     overlay = pd.concat(clicks, ignore_index=True)[["arm", "time", "survival", "reconstructed"]]
@@ -233,6 +165,7 @@ def _caveats(counts: pd.Series, events: int | None, rows: pd.DataFrame) -> list[
         return []
     if events is None:
         return [
-            "With neither numbers at risk nor events, nobody is censored before the end. Intervals will be too narrow."
+            "With neither numbers at risk nor events, nobody is censored before the end. "
+            "Intervals will be too narrow."
         ]
     return ["Without numbers at risk, censoring is spread evenly over follow-up."]

@@ -1,11 +1,8 @@
 """Which family would extrapolate a planned trial best: the sweep, on simulated trials cut early."""
 
 import math
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,71 +11,9 @@ from tgisim.base.errors import InputError, Problems
 from tgisim.data import Patients, TrialData, column_numbers, convert_time, find_column
 from tgisim.extrapolation._cohort import as_patients
 from tgisim.extrapolation._observed import prediction_errors
+from tgisim.extrapolation._result import ERRORS, Rehearsal
 from tgisim.extrapolation._sweep import extrapolate
-from tgisim.io import claim_folder, write_csv, write_json
 from tgisim.survival import analyse_survival
-
-_ERRORS = ["mae", "rmse", "mae_beyond", "rmst_error"]
-
-
-@final
-@dataclass(frozen=True, eq=False, repr=False)
-class Rehearsal:
-    """Each model's errors in each simulated trial.
-
-    Attributes
-    ----------
-    trials
-        By `trial`, `arm` and `model`: `ranked`, `plausible`, `aic`, `mae`, `rmse`, `mae_beyond`, and
-        `rmst_error`, the model's less the trial's restricted mean in years over all its follow-up.
-    skipped
-        By trial, why it could not be fitted at the cut.
-    """
-
-    trials: pd.DataFrame
-    skipped: dict[int, str]
-
-    def __repr__(self) -> str:
-        skipped = [
-            f"Trial {trial} was left out: {reason}" for trial, reason in self.skipped.items()
-        ]
-        return "\n".join(
-            [self.to_frame().to_string(index=False, float_format="{:.4f}".format), *skipped]
-        )
-
-    def to_frame(self, by: str = "model") -> pd.DataFrame:
-        """By arm and "model" or "group", the most accurate first.
-
-        `usable` is the share of fits that were ranked and plausible; the errors are means over those.
-        The row "lowest AIC" follows the usable model with the lowest AIC in each trial.
-        """
-        if by not in ("model", "group"):
-            raise InputError(f"Summarise by 'model' or 'group', not by {by!r}.")
-        table = self.trials.assign(usable=self.trials["ranked"] & self.trials["plausible"])
-        picked = table[table["usable"]].sort_values("aic").groupby(["trial", "arm"]).head(1)
-        table = pd.concat([table, picked.assign(**{by: "lowest AIC"})], ignore_index=True)
-        table[_ERRORS] = table[_ERRORS].where(table["usable"], axis=0)
-        # Fits to one trial are not independent, so each trial counts once.
-        by_trial = (
-            table.groupby(["arm", by, "trial"])[["usable", *_ERRORS]].mean().groupby(["arm", by])
-        )
-        summary = by_trial.mean().rename(columns={"rmst_error": "rmst_bias"})
-        summary.insert(2, "mae_mc_se", by_trial["mae"].sem())
-        return summary.reset_index().sort_values(["arm", "mae"], ignore_index=True)
-
-    def plot(self) -> Any:
-        """Each model's mean absolute error, as a matplotlib figure."""
-        from tgisim.plots import extrapolation
-
-        return extrapolation.rehearsal(self.to_frame())
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `errors.csv`, `models.csv` and `rehearsal.json`."""
-        folder = Path(folder)
-        claim_folder(folder, "rehearsal.json", ["errors.csv", "models.csv"])
-        write_json(folder / "rehearsal.json", {"format": 1, "skipped": self.skipped})
-        write_csv(folder / "errors.csv", self.trials)
-        write_csv(folder / "models.csv", self.to_frame())
 
 
 def rehearse_extrapolation(
@@ -121,7 +56,8 @@ def rehearse_extrapolation(
             dict(list(truth.curves.groupby("arm"))),
             sweep.patients.table.groupby("arm")["time"].max(),
         )
-        table, errors = sweep.to_frame(), []
+        table = sweep.to_frame()
+        errors: list[dict[str, float]] = []
         for model, arm, fitted in zip(
             table["model"], table["arm"], table["survival_5y"].notna(), strict=True
         ):
@@ -135,7 +71,7 @@ def rehearse_extrapolation(
         table = table.assign(trial=number)[
             ["trial", "arm", "model", "group", "ranked", "plausible", "aic"]
         ]
-        tables.append(table.join(pd.DataFrame(errors, columns=_ERRORS, dtype=float)))
+        tables.append(table.join(pd.DataFrame(errors, columns=ERRORS, dtype=float)))
     if not tables:
         raise InputError(*list(skipped.values())[:3] or ["There are no trials."])
     return Rehearsal(pd.concat(tables, ignore_index=True), skipped)

@@ -1,4 +1,4 @@
-"""The result of a sweep of models."""
+"""The results of a sweep of models, a reconstruction and a rehearsal."""
 
 import dataclasses
 import functools
@@ -11,28 +11,27 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, listing, unknown
+from tgisim.base.errors import InputError, unknown
 from tgisim.data import Patients, TrialData, convert_time
-from tgisim.extrapolation import _saved, _tables
+from tgisim.extrapolation import _saved, _tables, _words
 from tgisim.extrapolation._cohort import as_patients, choose_arm
 from tgisim.extrapolation._curve import SurvivalCurve
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import model_names
 from tgisim.extrapolation._observed import (
+    later_curves,
     prediction_errors,
-    rank_correlation,
     smoothed_hazard,
-    survival_at,
 )
 from tgisim.extrapolation._outcomes import Outcomes
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._workbook import write_workbook
 from tgisim.io import claim_folder, write_csv, write_json
-from tgisim.survival import analyse_survival
+from tgisim.survival import SurvivalAnalysis, analyse_survival
 
 FILES = ("models.csv", "estimates.csv", "parameters.csv", "survival.csv", "extrapolation.xlsx")
-_LARGEST_GAP = 0.2
+ERRORS = ["mae", "rmse", "mae_beyond", "rmst_error"]
 
 
 @final
@@ -138,114 +137,23 @@ class Extrapolation:
 
     def back_test(self, later: Patients | TrialData) -> "Extrapolation":
         """This result with `mae`, `rmse` and `mae_beyond`, against a later cut's Kaplan-Meier curves."""
-        cut = as_patients(later)
-        if len(cut.arms) == len(self.arms) == 1:
-            cut = Patients(cut.table.assign(arm=self.arms[0]), self.arms, cut.time_unit)
-        if missing := [arm for arm in self.arms if arm not in cut.arms]:
-            raise InputError(
-                f"The later cut has no arm {listing(missing)}. Its arms are {listing(cut.arms)}."
-            )
-        steps = analyse_survival(cut).curves
-        steps["time"] *= convert_time(1, cut.time_unit, self.patients.time_unit)
-        for arm in self.arms:
-            old, new = (table[table["arm"] == arm] for table in (self._steps, steps))
-            if new["time"].max() <= old["time"].max() or not new["events"].any():
-                raise InputError(
-                    f"In arm {arm}, the later cut has {new['events'].sum()} events and runs to {new['time'].max():.4g} "
-                    f"{self.patients.time_unit}s, and the fitted one to {old['time'].max():.4g}. It needs events and "
-                    "a longer follow-up. Check the files' order and time units."
-                )
-            sure = old[old["at_risk"] >= max(30, old["at_risk"].max() / 3)]
-            gap = np.abs(
-                survival_at(new, sure["time"].to_numpy()) - sure["survival"].to_numpy()
-            ).max(initial=0)
-            if gap > _LARGEST_GAP:
-                raise InputError(
-                    f"In arm {arm}, the two cuts' survival differs by {gap:.2f} early in follow-up. "
-                    "Check that they are the same endpoint, in the same time unit."
-                )
+        steps = later_curves(self._steps, as_patients(later), self.patients.time_unit)
         return dataclasses.replace(self, later=steps)
 
     def agreement(self) -> pd.DataFrame:
         """By arm, how closely AIC and BIC track the back-test's errors among the ranked models."""
         if self.later is None:
             raise InputError("This needs a later data cut: call back_test first.")
-        rows = []
-        for arm, table in self._models[self._models["ranked"]].groupby("arm", sort=False):
-            row = {"arm": arm, "models": len(table)}
-            for criterion in ("aic", "bic"):
-                row |= {
-                    f"spearman_{criterion}_{error}": rank_correlation(
-                        table[criterion], table[error]
-                    )
-                    for error in ("mae", "rmse")
-                }
-            for measure in ("aic", "mae"):
-                best = table.loc[table[measure].idxmin()]
-                row |= {
-                    f"best_by_{measure}": best["model"],
-                    f"mae_of_best_by_{measure}": best["mae"],
-                }
-            rows.append(row)
-        return pd.DataFrame(rows)
+        return _tables.agreement_table(self._models)
 
     def findings(self) -> list[str]:
         """The result in a few sentences."""
-        lines, shortlist = [], self.shortlist()
-        for arm, table in self._models.groupby("arm", sort=False):
-            kept = shortlist[shortlist["arm"] == arm]
-            text = (
-                f"{table['converged'].sum()} of {len(table)} models converged; {table['ranked'].sum()} are clear "
-                f"of boundaries and collapse, and {len(kept)} of those pass the screens."
-            )
-            if len(kept):
-                low, high = (
-                    kept[["survival_5y", "mean_survival_years"]].agg(["min", "max"]).to_numpy()
-                )
-                text += f" They put 5-year survival at {low[0]:.1%} to {high[0]:.1%}, and mean survival at {low[1]:.2f} to {high[1]:.2f} years."
-            lines.append(f"Arm {arm}: {text}" if len(self.arms) > 1 else text)
-        for row in self.agreement().itertuples() if self.later is not None else ():
-            lines.append(
-                f"Back-test{f' of arm {row.arm}' * (len(self.arms) > 1)}: {row.best_by_mae} is closest (MAE "
-                f"{row.mae_of_best_by_mae:.3f}). {row.best_by_aic} has the lowest AIC (MAE {row.mae_of_best_by_aic:.3f}). "
-                f"The rank correlation of AIC with MAE is {row.spearman_aic_mae:.2f}."
-            )
-        return lines
+        return _words.findings(self._models, None if self.later is None else self.agreement())
 
     def assumptions(self) -> list[str]:
         """What the figures rest on."""
-        reporting, cohort = self.reporting, next(iter(self.fits.values())).cohort
-        floors = [
-            f"{name} at least {floor:g}"
-            for name, floor in vars(self.screens).items()
-            if floor and name != "fading"
-        ]
-        floors += ["the excess hazard fades"] * self.screens.fading
-        lines = [
-            f"Background mortality: {self.population}. Survival is all-cause."
-            if self.population
-            else "No background mortality: a curve that levels off never falls again. Give an age to apply it.",
-            f"Means run to {self.outcomes.horizon:.4g} years, and the restricted mean to {self.outcomes.rmst:.4g}. "
-            f"Discounting is {100 * self.outcomes.discount:g}% a year.",
-            f"Screens: {listing(floors) or 'none set'}. No model is chosen: AIC measures fit within follow-up only.",
-            f"95% intervals are from {reporting.draws:,} {'bootstrap refits' if reporting.bootstrap else 'normal draws of the parameters'}.",
-        ]
-        if len(self.arms) > 1:
-            how = "together, with a treatment effect" if self._together else "apart"
-            lines.append(
-                f"Arms are fitted {how}. In order, the control first: {listing(self.arms, 20)}."
-            )
-        if reporting.waning:
-            lines.append(
-                "The hazard moves to the control's from year {:g} to year {:g}.".format(
-                    *reporting.waning
-                )
-            )
-        if cohort.levels:
-            values = zip(cohort.terms, cohort.profile(self.arms[0], reporting.at), strict=True)
-            shown = [f"{term} {value:.4g}" for term, value in values][len(cohort.arms) - 1 :]
-            lines.append(f"Curves are those of a patient with {listing(shown, 20)}.")
-        return lines
+        cohort = next(iter(self.fits.values())).cohort
+        return _words.assumptions(cohort, self.arms, self.outcomes, self.reporting, self.screens)
 
     def plot(self, arm: object = None, *, models: Sequence[str] | str | None = None) -> Any:
         """Survival and hazard against the data, as a matplotlib figure. By default, the first arm's."""
@@ -347,3 +255,129 @@ class Extrapolation:
             for key in self.fits
         ]
         return table.join(pd.DataFrame(errors, columns=["mae", "rmse", "mae_beyond"], dtype=float))
+
+
+@final
+@dataclass(frozen=True, eq=False, repr=False)
+class Reconstruction:
+    """Pseudo-patients, and how closely they give back what was published.
+
+    Attributes
+    ----------
+    patients
+        Ready for `extrapolate` and `analyse_survival`.
+    survival
+        Their Kaplan-Meier figures and hazard ratios.
+    points
+        `arm`, `time` and `survival` as digitised, with the `reconstructed` survival.
+    at_risk
+        `arm`, `time`, and the `published` and `reconstructed` numbers.
+    arms
+        By arm: `patients`, `events`, and the mean and largest gap from the cleaned curve.
+    notes
+        What was cleaned, and what had to be assumed.
+    """
+
+    patients: Patients
+    survival: SurvivalAnalysis
+    points: pd.DataFrame
+    at_risk: pd.DataFrame
+    arms: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        tables = [
+            table for table in (self.arms, self.survival.comparisons.iloc[:, :3]) if len(table)
+        ]
+        return "\n\n".join(
+            [*(t.to_string(float_format="{:.4g}".format) for t in tables), "\n".join(self.notes)]
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """`id`, `time`, `event` and `arm`."""
+        return self.patients.table.astype({"event": int}).reset_index(names="id")
+
+    def plot(self) -> Any:
+        """The reconstructed curves over the digitised points, as a matplotlib figure."""
+        from tgisim.plots import extrapolation
+
+        return extrapolation.overlay(self.survival.curves, self.points, self.patients.time_unit)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `patients.csv`, the two checks, and `reconstruction.json`."""
+        folder = Path(folder)
+        tables = {
+            "patients.csv": self.to_frame(),
+            "points_check.csv": self.points,
+            "at_risk_check.csv": self.at_risk,
+        }
+        claim_folder(folder, "reconstruction.json", list(tables))
+        content = {
+            "format": 1,
+            **self.survival.to_dict(),
+            "fit": self.arms.to_dict("index"),
+            "notes": self.notes,
+        }
+        write_json(folder / "reconstruction.json", content)
+        for name, table in tables.items():
+            write_csv(folder / name, table)
+
+
+@final
+@dataclass(frozen=True, eq=False, repr=False)
+class Rehearsal:
+    """Each model's errors in each simulated trial.
+
+    Attributes
+    ----------
+    trials
+        By `trial`, `arm` and `model`: `ranked`, `plausible`, `aic`, `mae`, `rmse`, `mae_beyond`, and
+        `rmst_error`, the model's less the trial's restricted mean in years over all its follow-up.
+    skipped
+        By trial, why it could not be fitted at the cut.
+    """
+
+    trials: pd.DataFrame
+    skipped: dict[int, str]
+
+    def __repr__(self) -> str:
+        skipped = [
+            f"Trial {trial} was left out: {reason}" for trial, reason in self.skipped.items()
+        ]
+        return "\n".join(
+            [self.to_frame().to_string(index=False, float_format="{:.4f}".format), *skipped]
+        )
+
+    def to_frame(self, by: str = "model") -> pd.DataFrame:
+        """By arm and "model" or "group", the most accurate first.
+
+        `usable` is the share of fits that were ranked and plausible; the errors are means over those.
+        The row "lowest AIC" follows the usable model with the lowest AIC in each trial.
+        """
+        if by not in ("model", "group"):
+            raise InputError(f"Summarise by 'model' or 'group', not by {by!r}.")
+        table = self.trials.assign(usable=self.trials["ranked"] & self.trials["plausible"])
+        picked = table[table["usable"]].sort_values("aic").groupby(["trial", "arm"]).head(1)
+        table = pd.concat([table, picked.assign(**{by: "lowest AIC"})], ignore_index=True)
+        table[ERRORS] = table[ERRORS].where(table["usable"], axis=0)
+        # Fits to one trial are not independent, so each trial counts once.
+        by_trial = (
+            table.groupby(["arm", by, "trial"])[["usable", *ERRORS]].mean().groupby(["arm", by])
+        )
+        summary = by_trial.mean().rename(columns={"rmst_error": "rmst_bias"})
+        summary.insert(2, "mae_mc_se", by_trial["mae"].sem())
+        return summary.reset_index().sort_values(["arm", "mae"], ignore_index=True)
+
+    def plot(self) -> Any:
+        """Each model's mean absolute error, as a matplotlib figure."""
+        from tgisim.plots import extrapolation
+
+        return extrapolation.rehearsal(self.to_frame())
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `errors.csv`, `models.csv` and `rehearsal.json`."""
+        folder = Path(folder)
+        claim_folder(folder, "rehearsal.json", ["errors.csv", "models.csv"])
+        write_json(folder / "rehearsal.json", {"format": 1, "skipped": self.skipped})
+        write_csv(folder / "errors.csv", self.trials)
+        write_csv(folder / "models.csv", self.to_frame())

@@ -75,7 +75,7 @@ def extrapolate(
     outcomes = reporting.outcomes(population, follow_up)
     cohorts[0].profile(patients.arms[0], reporting.at)
 
-    fits = {}
+    fits: dict[tuple[str, str], FittedModel] = {}
     for cohort in cohorts:
         solutions = fit_parametric(
             [name for name in names if name in PARAMETRIC], cohort.sample, cohort.terms

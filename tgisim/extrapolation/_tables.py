@@ -159,3 +159,19 @@ def lines_table(curves: Curves, ends: tuple[float, float]) -> pd.DataFrame:
             "survival": np.exp(-cumulatives),
         }
     )
+
+
+def agreement_table(models: pd.DataFrame) -> pd.DataFrame:
+    """By arm, Spearman's correlation of each criterion with each error, and the best model by each."""
+    rows = []
+    for arm, table in models[models["ranked"]].groupby("arm", sort=False):
+        row = {"arm": arm, "models": len(table)}
+        correlations = table[["aic", "bic", "mae", "rmse"]].corr("spearman", min_periods=3)
+        for criterion in ("aic", "bic"):
+            for error in ("mae", "rmse"):
+                row[f"spearman_{criterion}_{error}"] = correlations.loc[criterion, error]
+        for measure in ("aic", "mae"):
+            best = table.loc[table[measure].idxmin()]
+            row |= {f"best_by_{measure}": best["model"], f"mae_of_best_by_{measure}": best["mae"]}
+        rows.append(row)
+    return pd.DataFrame(rows)
