@@ -52,11 +52,13 @@ class _Problem:
             for barrier in (1, 3e-2, 1e-3, 3e-5):
                 again = self._climb(point, weights[held], barrier, tolerance)
                 point = again.point
+            # A steep spline can still dip between the grid's points; a little of the line lifts it.
+            least = self.form.least_slope(point @ self.matrix[: self.size].T)
+            point += 2 * np.maximum(-least, 0)[:, None] * (self.line() - point)
             for kept, new in zip(found, again, strict=True):
                 kept[held] = new
             found.value[held] = self._derivatives(point, weights[held], 0)[0]
-            least = self.form.least_slope(point @ self.matrix[: self.size].T)
-            found.converged[held] &= least > 0
+            found.converged[held] &= self.form.valid(point @ self.matrix[: self.size].T)
             held[held] = least < 20 * _MARGIN
         return found, held
 
@@ -67,7 +69,7 @@ class _Problem:
             return self._derivatives(points, weights[lanes], barrier)
 
         limit = np.full(start.shape[1], np.inf)
-        return maximise(objective, start, -limit, limit, iterations=60, tolerance=tolerance)
+        return maximise(objective, start, -limit, limit, iterations=150, tolerance=tolerance)
 
     def _derivatives(self, points: np.ndarray, weight: np.ndarray, barrier: float) -> Derivatives:
         dead, s = self.sample.event > 0, points @ self.value
