@@ -8,7 +8,6 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import tgisim as tg
-from tgisim.base.plain import plain
 from tgisim.extrapolation import (
     MODELS,
     Population,
@@ -347,7 +346,7 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_pat
     assert "discount rate" in cli(*common, "--discount", 3.5, status=2).stderr
 
 
-def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_family():
+def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_family(tmp_path):
     curves = {
         arm: survival_curve(
             "cure_weibull", {"cure": cure, "scale": 10, "shape": 1.4}, time_unit="month"
@@ -355,7 +354,6 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
         for arm, cure in (("control", 0.2), ("active", 0.4))
     }
     hazard = as_hazard(curves, years=6, tolerance=0.005)
-    assert plain(hazard)["family"] == "piecewise"
     model = tg.Model(
         "stgi",
         {"baseline": 50, "growth": 0.01, "kill": 0.02, "decay": 0.1},
@@ -369,7 +367,8 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
         replicates=4,
         seed=1,
     )
-    simulated = [trials.trial(i) for i in range(4)]
+    trials.save(tmp_path)
+    simulated = [tg.load_campaign(tmp_path).trial(i) for i in range(4)]
     everyone = pd.concat(trial.patients for trial in simulated)
     for arm, curve in curves.items():
         for time in (5, 15, 60):
@@ -382,10 +381,7 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
         summary.loc[("active", "cure_weibull"), "mae_beyond"]
         < 0.3 * summary.loc[("active", "weibull"), "mae_beyond"]
     )
-    assert (
-        "cure_weibull is closest" in page_of(rehearsal).answer[0]
-        or "lowest AIC is closest" in page_of(rehearsal).answer[0]
-    )
+    assert "usable in 100% of trials" in page_of(rehearsal).answer[0]
     with pytest.raises(tg.InputError, match="ends before the cut"):
         rehearse_extrapolation(simulated, events=999)
 

@@ -12,6 +12,7 @@ from tgisim_kernels.gamma import log_gamma_tail
 
 import tgisim as tg
 from tgisim.extrapolation import GROUPS, MODELS, extrapolate, reconstruct
+from tgisim.models import FAMILIES
 
 ROOT = Path(__file__).parents[1]
 FLEXSURV = pd.read_csv(ROOT / "tests" / "reference" / "extrapolation_flexsurv.csv")
@@ -143,3 +144,37 @@ def test_reconstruction_gives_published_hazard_ratios(public_data):
     for result in (keynote, one_arm, cetuximab):
         assert (result.at_risk["published"] == result.at_risk["reconstructed"]).all()
         assert result.arms["mean_gap"].max() < 0.006
+
+
+@pytest.mark.parametrize(
+    ("family", "params", "law"),
+    [
+        (FAMILIES["gamma"], {"shape": 2.5, "rate": 0.4}, stats.gamma(2.5, scale=2.5)),
+        (
+            FAMILIES["generalized_gamma"],
+            {"sigma": 0.5, "scale": 4, "q": 1},
+            stats.weibull_min(2, scale=4),
+        ),
+        (
+            FAMILIES["generalized_gamma"],
+            {"sigma": 0.5, "scale": 4, "q": 0},
+            stats.lognorm(0.5, scale=4),
+        ),
+    ],
+)
+def test_gamma_families_in_32_bits_have_the_right_hazards_and_finite_gradients(family, params, law):
+    time, params = (
+        np.float32([0, 1e-3, 0.5, 4, 9, 16]),
+        {name: jnp.float32(x) for name, x in params.items()},
+    )
+
+    def total(params):
+        log_hazard, cumulative = family().hazards(time, params)
+        return (log_hazard - cumulative).sum(), (log_hazard, cumulative)
+
+    gradient, (log_hazard, cumulative) = jax.jit(jax.grad(total, has_aux=True))(params)
+    assert cumulative.dtype == np.float32 and np.isfinite(list(gradient.values())).all()
+    np.testing.assert_allclose(cumulative, -law.logsf(time), rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(
+        log_hazard[1:], law.logpdf(time[1:]) - law.logsf(time[1:]), atol=1e-3
+    )
