@@ -35,7 +35,7 @@ def measure() -> list[Row]:
         command = [sys.executable, "-m", "tgisim", "extrapolate", file, "--time-unit", "month"]
         command += ["--age", "60", "--male", "0.6", "--out", Path(folder) / "out"]
         runs = [
-            seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+            seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), 1)
             for _ in range(2)
         ]
     return [

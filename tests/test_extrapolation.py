@@ -280,6 +280,11 @@ def test_bad_input_is_refused(data, options, message):
         extrapolate(data, **options)
 
 
+def test_arms_that_seem_to_be_in_different_units_are_pointed_out():
+    with pytest.warns(tg.ResultWarning, match="Check that both are in months"):
+        extrapolate(patients([2, 9, 60, 270], 1, "month", arm=[0, 0, 1, 1]), models="exponential")
+
+
 @pytest.mark.parametrize("time", [[0, 3, 5], [0, 5, 5]])
 def test_one_death_drops_no_model_and_ranks_no_mixture(time, tmp_path):
     result = extrapolate(patients(time, [0, 1, 0]), reporting=Reporting(draws=20, horizon=5))

@@ -1,12 +1,13 @@
 """From a table of patients to the groups that are fitted, with their covariates."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, listing, unknown
+from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unknown
 from tgisim.data import (
     Patients,
     TrialData,
@@ -110,6 +111,12 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
                 f"The column {name!r} gives times in {listing(units)}. Convert them all to {data.time_unit}s.",
             )
     problems.raise_if_any()
+    if data.arms and (ends := table.groupby("arm")["time"].max()).max() > 6 * ends.min():
+        message = (
+            f"Arm {ends.idxmax()} is followed to {ends.max():g}, but arm {ends.idxmin()} only to "
+            f"{ends.min():g}. Check that both are in {data.time_unit}s."
+        )
+        warnings.warn(message, ResultWarning, stacklevel=3)
     table = table.iloc[np.repeat(np.arange(len(table)), counts.astype(int))]
     return Patients(
         table if data.arms else table.assign(arm="all"), data.arms or ("all",), data.time_unit

@@ -43,9 +43,9 @@ def rehearse_extrapolation(
         all(x is None or 0 < x < math.inf for x in (date, events)), "The cut must be above 0."
     )
     problems.raise_if_any()
-    tables, skipped = [], {}
+    tables, skipped, weights = [], {}, options.pop("weights", None)
     for number, trial in enumerate(trials):
-        whole = as_patients(trial)
+        whole = as_patients(trial, weights)
         try:
             sweep = extrapolate(_cut(whole, date, events), **options)
         except InputError as error:

@@ -135,9 +135,11 @@ class Extrapolation:
         own = self.patients.table[self.patients.table["arm"] == choose_arm(arm, self.arms)]
         return smoothed_hazard(own["time"].to_numpy(float), own["event"].to_numpy(bool))
 
-    def back_test(self, later: Patients | TrialData) -> "Extrapolation":
+    def back_test(
+        self, later: Patients | TrialData, *, weights: str | None = None
+    ) -> "Extrapolation":
         """This result with `mae`, `rmse` and `mae_beyond`, against a later cut's Kaplan-Meier curves."""
-        steps = later_curves(self._steps, as_patients(later), self.patients.time_unit)
+        steps = later_curves(self._steps, as_patients(later, weights), self.patients.time_unit)
         return dataclasses.replace(self, later=steps)
 
     def agreement(self) -> pd.DataFrame:

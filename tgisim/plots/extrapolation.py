@@ -79,7 +79,7 @@ def curves(
     near_hazard.set(
         xlim=(0, follow_up), ylim=(0, top), xlabel="Years", ylabel="All-cause hazard per year"
     )
-    far_hazard.set(xlim=(0, lifetime), yscale="log", ylim=(1e-3, max(3 * top, 2)), xlabel="Years")
+    far_hazard.set(xlim=(0, lifetime), ylim=(1e-3, max(3 * top, 2)), yscale="log", xlabel="Years")
     far_hazard.yaxis.set_major_formatter("{x:g}")
     far_hazard.minorticks_off()
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=4)

@@ -130,7 +130,7 @@ def run(
         reporting=Reporting(**settings, at=profile, bootstrap=bootstrap),
     )
     if later_cut:
-        result = result.back_test(later_cut)
+        result = result.back_test(later_cut, weights=weights)
     result.save(out)
     options.finish(result, out, no_report)
 
