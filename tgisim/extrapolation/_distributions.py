@@ -139,7 +139,7 @@ def _in_blocks(
     function: Any, distribution: Distribution, theta: np.ndarray, columns: list[np.ndarray]
 ) -> np.ndarray:
     lanes, points = len(theta), columns[0].shape[1]
-    block = (8 if "gamma" in distribution.family else 32) * (8 if function is _hazards else 1)
+    block = (8 if "gamma" in distribution.family else 32) * (2 if function is _hazards else 1)
     rows = lanes * points // ROW
     row = np.minimum(np.arange(-(-rows // block) * block), rows - 1)
     arguments = [theta[row // (points // ROW)]]

@@ -32,12 +32,14 @@ class Outcomes(NamedTuple):
         ]
 
     def of(self, curve: SurvivalCurve) -> np.ndarray:
-        """[lanes, quantities]. The estimate, in the first lane, is worked out on a finer grid."""
-        values = self._on_grid(curve.point(), 8, 30)
-        values[0, len(self.landmarks)] = curve.time_at(0.5, self.horizon * curve.year) / curve.year
-        return (
-            np.vstack([values, self._on_grid(curve, 1, 11)[1:]]) if len(curve.theta) > 1 else values
-        )
+        """The quantities at the estimate."""
+        values = self._on_grid(curve.point(), 8, 30)[0]
+        values[len(self.landmarks)] = curve.time_at(0.5, self.horizon * curve.year) / curve.year
+        return values
+
+    def of_draws(self, curve: SurvivalCurve) -> np.ndarray:
+        """[draws, quantities], on a coarser grid, whose error is far below the draws' own."""
+        return self._on_grid(curve, 1, 11)[1:]
 
     def _on_grid(self, curve: SurvivalCurve, fineness: int, halvings: int) -> np.ndarray:
         years, weights = quadrature([self.horizon, self.rmst], fineness, halvings)

@@ -237,7 +237,7 @@ class Extrapolation:
 
     @functools.cached_property
     def _estimates(self) -> pd.DataFrame:
-        return _tables.estimates_table(self.fits, self.outcomes, self.reporting)
+        return _tables.estimates_table(self.fits, self._models, self.outcomes, self.reporting)
 
     @functools.cached_property
     def _models(self) -> pd.DataFrame:

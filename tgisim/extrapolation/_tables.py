@@ -62,7 +62,7 @@ def models_table(
             "implausible_because": "no curve",
         }
         if curve := curves.get((model, arm)):
-            values = dict(zip(outcomes.names, outcomes.of(curve)[0], strict=True))
+            values = dict(zip(outcomes.names, outcomes.of(curve), strict=True))
             screened = screens.apply(curve, values, outcomes.horizon)
         status = fit.status()
         if waning and status["ranked"] and fits[model, control].solution.note:
@@ -75,7 +75,9 @@ def models_table(
     return table[[*_FIRST, *table.columns.drop(_FIRST)]]
 
 
-def estimates_table(fits: Fits, outcomes: Outcomes, reporting: Reporting) -> pd.DataFrame:
+def estimates_table(
+    fits: Fits, models: pd.DataFrame, outcomes: Outcomes, reporting: Reporting
+) -> pd.DataFrame:
     """Every quantity with its interval, and each active arm's gain over the control."""
 
     def draw(fit: FittedModel) -> np.ndarray:
@@ -84,7 +86,11 @@ def estimates_table(fits: Fits, outcomes: Outcomes, reporting: Reporting) -> pd.
             return estimates[converged]
         return fit.draw(reporting.draws, reporting.seed)
 
-    values = {key: outcomes.of(curve) for key, curve in curves_of(fits, reporting, draw).items()}
+    points = dict(zip(fits, models[outcomes.names].to_numpy(float), strict=True))
+    values = {
+        key: np.vstack([points[key], outcomes.of_draws(curve)])
+        for key, curve in curves_of(fits, reporting, draw).items()
+    }
     control, rows = next(iter(fits))[1], []
     for (model, arm), own in values.items():
         parts = {"": own}
