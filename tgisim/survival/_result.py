@@ -16,6 +16,7 @@ from tgisim_kernels.risk_sets import MAX_STRATA, Records, count_risk_sets, sort_
 from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.base.runtime import Compiler, find_devices, on_device
 from tgisim.data import Patients, TrialData, stratum_codes
+from tgisim.survival._cox import tie_ranks
 from tgisim.survival._kaplan_meier import kaplan_meier
 from tgisim.survival._two_arms import Comparison
 
@@ -122,10 +123,7 @@ def analyse_survival(
     )
     problems.raise_if_any()
 
-    # Times that differ only by rounding are ties, as in R.
-    distinct = np.unique(time)
-    distinct = distinct[np.diff(distinct, prepend=-np.inf) > 1e-12 * distinct]
-    rank = np.searchsorted(distinct, time, side="right") - 1
+    distinct, rank = tie_ranks(time)
     # Padding with patients of no arm lets tables of about one size share a compilation.
     capacity = max(256, 1 << (len(time) - 1).bit_length())
     columns: Any = zip((rank, stratum, event, arm), (0, 0, False, len(arms)), strict=True)
