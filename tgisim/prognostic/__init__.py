@@ -1,5 +1,37 @@
 """Prognostic scores and nomograms, their validation, and hyperprogression."""
 
 from tgisim.prognostic._baseline import baseline_table
+from tgisim.prognostic._curves import predictive_values
+from tgisim.prognostic._definitions import DEFINITIONS
+from tgisim.prognostic._develop import develop
+from tgisim.prognostic._growth import doubling_time
+from tgisim.prognostic._hyperprogression import hyperprogression
+from tgisim.prognostic._measures import auc, concordance
+from tgisim.prognostic._published import load_score, published_score
+from tgisim.prognostic._result import Hyperprogression, Nomogram, Prognosis, Validation
+from tgisim.prognostic._score import Baseline, Input, Score, Term
+from tgisim.prognostic._simulated import simulate_hyperprogression
+from tgisim.prognostic._validate import validate
 
-__all__ = ["baseline_table"]
+__all__ = [
+    "DEFINITIONS",
+    "Baseline",
+    "Hyperprogression",
+    "Input",
+    "Nomogram",
+    "Prognosis",
+    "Score",
+    "Term",
+    "Validation",
+    "auc",
+    "baseline_table",
+    "concordance",
+    "develop",
+    "doubling_time",
+    "hyperprogression",
+    "load_score",
+    "predictive_values",
+    "published_score",
+    "simulate_hyperprogression",
+    "validate",
+]

@@ -1,7 +1,7 @@
 """Kaplan-Meier curves, log-rank tests and the Cox model, for real and simulated trials alike."""
 
 from tgisim.survival._cox import CoxLikelihood, censoring_weights, runs, time_slots
-from tgisim.survival._groups import overall_log_rank, survival_in_groups
+from tgisim.survival._groups import overall_log_rank, survival_by, survival_in_groups
 from tgisim.survival._kaplan_meier import Curve, kaplan_meier
 from tgisim.survival._newton import AbstractLikelihood, Maximum, maximise, solve_within
 from tgisim.survival._result import SurvivalAnalysis, analyse_survival
@@ -31,6 +31,7 @@ __all__ = [
     "overall_log_rank",
     "runs",
     "solve_within",
+    "survival_by",
     "survival_in_groups",
     "time_slots",
 ]

@@ -82,7 +82,7 @@ class CoxLikelihood(AbstractLikelihood):
         predictor, risk, at_risk = self._risks(coefficients)
         value = np.vecdot(self._events, predictor) - np.vecdot(self._shares, np.log(at_risk))
         residual = self._events - risk * self._exposure(at_risk)
-        return value, (residual[:, None] @ self.x)[:, 0]
+        return value, self.summed(residual)
 
     def information(self, coefficients: np.ndarray) -> np.ndarray:
         from scipy.sparse import csr_array

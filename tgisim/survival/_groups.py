@@ -8,7 +8,9 @@ import pandas as pd
 from jax import Array
 
 from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.data import Patients
 from tgisim.survival._kaplan_meier import kaplan_meier
+from tgisim.survival._result import SurvivalAnalysis, analyse_survival
 
 _LANES = 32
 
@@ -39,6 +41,15 @@ def survival_in_groups(
 def _at(_: Any, time: Array, event: Array, members: Array, at: Array) -> tuple[Array, Array]:
     curve = kaplan_meier(jax.numpy.broadcast_to(time, members.shape), event, members)
     return curve.at(at.reshape(1, 1))[0], curve.variance_at(at)
+
+
+def survival_by(
+    group: pd.Categorical, time: np.ndarray, event: np.ndarray, time_unit: str
+) -> SurvivalAnalysis:
+    """Kaplan-Meier curves of the groups that have patients, each against the first."""
+    arms = tuple(group.remove_unused_categories().categories)
+    table = pd.DataFrame({"time": time, "event": event, "arm": np.asarray(group, object)})
+    return analyse_survival(Patients(table, arms, time_unit))
 
 
 def overall_log_rank(curves: pd.DataFrame) -> float:

@@ -33,7 +33,13 @@ class AbstractLikelihood(abc.ABC):
 
     def predictor(self, coefficients: np.ndarray) -> np.ndarray:
         """The linear predictor, as [lanes, patients]."""
+        if len(self.x) == 1:
+            return coefficients @ self.x[0].T
         return (self.x @ coefficients[..., None])[..., 0]
+
+    def summed(self, weights: np.ndarray) -> np.ndarray:
+        """Each term's sum over the patients, with [lanes, patients] weights."""
+        return weights @ self.x[0] if len(self.x) == 1 else (weights[:, None] @ self.x)[:, 0]
 
     def reach(self) -> np.ndarray:
         """How far a unit of each coefficient moves the predictor of the first lane's patients."""

@@ -1,0 +1,123 @@
+"""tgisim prognosis."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tgisim.base.errors import InputError
+from tgisim.cli import options
+
+
+def _several(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+def run(
+    file: Annotated[Path, Argument(help="Patients: time, event and covariates.")],
+    time_unit: Annotated[str | None, Option(help="day, week, month or year.")] = None,
+    penalty: Annotated[str, Option(help="none or adaptive-lasso.")] = "none",
+    validate: Annotated[Path | None, Option(metavar="FILE", help="An external cohort.")] = None,
+    terms: Annotated[
+        list[str] | None, _several("TERM", "Columns or expressions. By default, every covariate.")
+    ] = None,
+    outcome: Annotated[
+        str | None, Option(metavar="COL", help="A 0/1 outcome, for a logistic model.")
+    ] = None,
+    time: Annotated[str, Option(metavar="COL", help="The column of follow-up.")] = "time",
+    event: Annotated[
+        str, Option(metavar="COL", help="The column that is 1 for an event.")
+    ] = "event",
+    categorical: Annotated[
+        list[str] | None, _several("TERM", "Numeric terms to enter by level.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, _several("COL=LEVEL", "By default, the commonest level.")
+    ] = None,
+    split: Annotated[
+        float | None, Option(metavar="SHARE", help="Hold out this share as a test set.")
+    ] = None,
+    split_by: Annotated[
+        str | None, Option(metavar="COL", help="Hold out the latest by this column.")
+    ] = None,
+    split_at: Annotated[
+        str | None, Option(metavar="DATE", help="Hold out all from this date on.")
+    ] = None,
+    imputation: Annotated[str, Option(help="median, svm or none.")] = "median",
+    max_missing: Annotated[
+        float, Option(metavar="SHARE", help="Leave out training patients who lack more.")
+    ] = 1.0,
+    screen: Annotated[
+        float | None, Option(metavar="P", help="Keep variables with a univariate p below this.")
+    ] = None,
+    continuous: Annotated[str, Option(help="The group test of numbers: rank or mean.")] = "rank",
+    horizons: Annotated[list[str] | None, _several("TIME", "When survival is predicted.")] = None,
+    groups: Annotated[int | None, Option(help="The number of equal risk groups.")] = None,
+    cuts: Annotated[list[str] | None, _several("SCORE", "The risk groups' cut points.")] = None,
+    prevalence: Annotated[
+        float | None, Option(help="For predictive values. By default, the cohort's.")
+    ] = None,
+    compare: Annotated[
+        list[str] | None, _several("TERM", "Terms to show alone in the decision curves.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, _several("COL=TEXT", "A column's name in the nomogram.")
+    ] = None,
+    unit: Annotated[list[str] | None, _several("COL=UNIT", "A column's unit.")] = None,
+    bootstrap: Annotated[
+        int, Option(help="Resamples for optimism and intervals; 0 for none.")
+    ] = 200,
+    perturbations: Annotated[int, Option(help="Replicates for the lasso's intervals.")] = 500,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    encoding: options.Encoding = None,
+    out: options.Out = Path("prognosis"),
+    no_report: options.NoReport = False,
+) -> None:
+    """Develop and validate a prognostic score, with its nomogram and calculator."""
+    from tgisim.io import read_table
+    from tgisim.prognostic import develop
+
+    if groups is not None and cuts:
+        raise InputError("Give --groups or --cuts, not both.")
+    choices: Any = {
+        "penalty": penalty,
+        "imputation": imputation,
+        "continuous": continuous,
+        "seed": seed,
+    }
+    result = develop(
+        read_table(file, encoding=encoding),
+        options.items(terms) or None,
+        time_unit=time_unit,
+        outcome=outcome,
+        time=time,
+        event=event,
+        categorical=options.items(categorical),
+        reference=_pairs(reference),
+        split=split,
+        split_by=split_by,
+        split_at=split_at,
+        external=None if validate is None else read_table(validate, encoding=encoding),
+        max_missing=max_missing,
+        screen=screen,
+        perturbations=perturbations,
+        bootstrap=bootstrap,
+        horizons=options.items(horizons) or None,  # type: ignore[arg-type]
+        groups=options.items(cuts) or groups,  # type: ignore[arg-type]
+        prevalence=prevalence,
+        compare=options.items(compare),
+        labels=_pairs(label),
+        units=_pairs(unit),
+        threads=threads,
+        **choices,
+    )
+    result.save(out)
+    options.finish(result, out, no_report)
+
+
+def _pairs(texts: list[str] | None) -> dict[str, str]:
+    parts = [text.partition("=") for text in texts or ()]
+    if odd := [name for name, equals, _ in parts if not equals]:
+        raise InputError(f"Write {odd[0]!r} as COLUMN=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in parts}

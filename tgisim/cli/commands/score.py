@@ -1,0 +1,64 @@
+"""tgisim score."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tgisim.base.errors import InputError
+from tgisim.cli import options
+
+
+def run(
+    score: Annotated[
+        str, Argument(help="A score.json, its folder, halabi2013 or hyperprogression.")
+    ],
+    file: Annotated[Path | None, Argument(help="Patients to score.")] = None,
+    validate: Annotated[
+        bool, Option("--validate", help="Test the score against their outcomes.")
+    ] = False,
+    time_unit: Annotated[
+        str | None, Option(help="The file's unit of time, to validate survival.")
+    ] = None,
+    outcome: Annotated[str | None, Option(metavar="COL", help="The 0/1 outcome.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="The column of follow-up.")] = None,
+    event: Annotated[
+        str | None, Option(metavar="COL", help="The column that is 1 for an event.")
+    ] = None,
+    horizons: Annotated[
+        list[str] | None, Option(metavar="TIME", help="In the score's unit.")
+    ] = None,
+    prevalence: Annotated[float | None, Option(help="For predictive values.")] = None,
+    impute: Annotated[
+        bool, Option("--impute", help="Fill gaps with the training set's medians.")
+    ] = False,
+    bootstrap: Annotated[int, Option(help="Resamples for intervals.")] = 200,
+    seed: options.Seed = 0,
+    encoding: options.Encoding = None,
+    out: options.Out = Path("score"),
+    no_report: options.NoReport = False,
+) -> None:
+    """Write a frozen score's nomogram and calculator, and score or validate it on patients."""
+    from tgisim import prognostic
+    from tgisim.io import read_table
+
+    frozen, times = prognostic.load_score(score), options.items(horizons) or None
+    table = None if file is None else read_table(file, encoding=encoding)
+    result: prognostic.Nomogram | prognostic.Validation
+    if not validate:
+        result = prognostic.Nomogram(frozen)
+        missing = "impute" if impute else "refuse"
+        result.save(
+            out, None if table is None else frozen.predict(table, horizons=times, missing=missing)
+        )  # type: ignore[arg-type]
+    elif table is None or (frozen.baseline is not None and time_unit is None):
+        raise InputError("Validation needs a file of patients, and for survival its --time-unit.")
+    else:
+        names = options.given(
+            time_unit=time_unit, outcome=outcome, time=time, event=event, horizons=times, seed=seed
+        )
+        result = prognostic.validate(
+            frozen, table, prevalence=prevalence, bootstrap=bootstrap, **names
+        )
+        result.save(out)
+    options.finish(result, out, no_report)

@@ -1,0 +1,181 @@
+"""A cohort's outcomes, checked, and its split into training and test sets."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tgisim.base.errors import InputError, Problems, listing, unknown
+from tgisim.base.keys import purpose, seed_words
+from tgisim.data import (
+    Patients,
+    TrialData,
+    as_numbers,
+    check_patients,
+    check_time_unit,
+    column_numbers,
+    event_columns,
+    find_column,
+    label_text,
+    rows_named,
+)
+from tgisim.io import Source, read_table
+from tgisim.survival import time_slots
+
+_MOST_HORIZONS = 12
+Data = Source | Patients | TrialData
+
+
+class Sample(NamedTuple):
+    """Patients and their outcomes. With a survival outcome they are sorted by `slots`."""
+
+    table: pd.DataFrame
+    event: np.ndarray
+    """An observed event, or the binary outcome."""
+    time: Any = None
+    slots: Any = None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """Some of the patients, in the same order."""
+        return Sample(*(None if part is None else part[rows] for part in self))
+
+
+def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFrame, str | None]:
+    """One row for each patient, indexed by ID if there is one, and the unit of its times."""
+    unit = None if time_unit is None else check_time_unit(time_unit)
+    if isinstance(data, Patients | TrialData):
+        if unit not in (None, data.time_unit):
+            raise InputError(f"These patients' times are in {data.time_unit}s, not {unit}s.")
+        return data.table if isinstance(data, Patients) else data.patients, data.time_unit
+    table = read_table(data)
+    if not len(table):
+        raise InputError("The table has no rows.")
+    if (name := find_column(table, "id")) is not None:
+        ids = check_patients(table[[name]], time_unit="", control=None, required=[]).table.index
+        table = table.drop(columns=name).set_axis(ids)
+    return table, unit
+
+
+def named_column(table: pd.DataFrame, name: str) -> str:
+    """The table's spelling of a column that it must have."""
+    if (found := find_column(table, name)) is None:
+        raise InputError(unknown("column", name, table.columns))
+    return found
+
+
+def read_sample(table: pd.DataFrame, outcome: str | None, time: str, event: str) -> Sample:
+    """A binary outcome if one is named, and otherwise survival."""
+    if outcome is not None:
+        values = column_numbers(table, outcome)
+        if (odd := ~np.isin(values, (0, 1))).any():
+            raise InputError(
+                f"The outcome {outcome} must be 0 or 1, but is "
+                f"{listing(map(label_text, np.unique(values[odd])))} for {rows_named(table, odd)}."
+            )
+        return Sample(table, values == 1)
+    if absent := [name for name in (time, event) if find_column(table, name) is None]:
+        raise InputError(
+            f"The column {listing(map(repr, absent))} is missing. The columns are: "
+            f"{listing(table.columns, 30)}. Name the time and event columns, or a binary outcome."
+        )
+    columns = event_columns(table, named_column(table, time), named_column(table, event))
+    times, events = (column.to_numpy() for column in columns)
+    slots = time_slots(times, events)
+    order = np.argsort(slots, kind="stable")
+    return Sample(table.iloc[order], events[order], times[order], slots[order])
+
+
+def require_events(sample: Sample, least: int, reason: str) -> None:
+    """Refuse a sample with too few events, or with a binary outcome too few of either kind."""
+    events, others = int(sample.event.sum()), int((~sample.event).sum())
+    if events < least:
+        raise InputError(f"Too few events: there are {events}, and {reason} at least {least}.")
+    if sample.time is None and others < least:
+        raise InputError(
+            f"Too few patients without the event: there are {others}, and {reason} at least {least}."
+        )
+
+
+def finite_numbers(values: Any, what: str) -> tuple[float, ...]:
+    """One or more numbers, distinct and in rising order."""
+    numbers = pd.to_numeric(pd.Series(np.ravel(values), dtype=object), errors="coerce").to_numpy(
+        float
+    )
+    if not np.isfinite(numbers).all():
+        raise InputError(f"The {what} must be numbers, not {listing(np.ravel(values))}.")
+    return tuple(np.unique(numbers).tolist())
+
+
+def as_horizons(horizons: Any) -> tuple[float, ...]:
+    """Times at which to develop or validate."""
+    times = finite_numbers(horizons, "horizons")
+    if not 0 < len(times) <= _MOST_HORIZONS or times[0] <= 0:
+        raise InputError(f"Give 1 to {_MOST_HORIZONS} horizons, each above 0.")
+    return times
+
+
+def check_horizons(sample: Sample, horizons: tuple[float, ...], unit: str | None) -> None:
+    """Refuse times at which the sample has no patient left, or no event yet."""
+    problems, end, first = Problems(), sample.time[-1], sample.time[sample.event][0]
+    for horizon in horizons:
+        problems.require(
+            horizon < end,
+            f"The horizon of {horizon:g} {unit}s is beyond follow-up: nobody is followed past "
+            f"{end:g}. Choose earlier horizons, and check the unit of time.",
+        )
+        problems.require(
+            not horizon < first,
+            f"The horizon of {horizon:g} {unit}s is before the first event, at {first:g}. Choose "
+            "later horizons, and check the unit of time.",
+        )
+    problems.raise_if_any()
+
+
+def generator(seed: int, use: str, replicate: int = 0) -> np.random.Generator:
+    """Random numbers that depend on the seed, their use and the replicate alone."""
+    return np.random.default_rng([*seed_words(seed), purpose(use), replicate])
+
+
+def as_dates(column: pd.Series) -> pd.Series:
+    """A column of dates as days from 1970. Text must be year-month-day, which has one reading."""
+    dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+    bad = dates.isna() & column.notna()
+    if not pd.api.types.is_datetime64_any_dtype(column):
+        bad |= column.notna() & ~column.astype(str).str.match(r"\d{4}-\d\d-\d\d")
+    if bad.any():
+        raise InputError(
+            f"{column.name} must hold whole dates written as 2020-03-31, but has "
+            f"{listing(column[bad].unique())} in {rows_named(column, bad)}."
+        )
+    return (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+
+
+def held_out(
+    table: pd.DataFrame, share: float | None, by: str | None, at: Any, seed: int
+) -> np.ndarray:
+    """Who is in the test set: a random share, the latest share, or those from a date on."""
+    if (share is None) == (at is None) or (at is not None and by is None):
+        raise InputError(
+            "Split by a share of the patients, or at a value of the column to split by."
+        )
+    if share is not None and not 0 < share < 1:
+        raise InputError(f"The split is the test set's share, between 0 and 1, not {share}.")
+    if by is None:
+        chosen = generator(seed, "split").permutation(len(table)) < round((share or 0) * len(table))
+    else:
+        column = table[named_column(table, by)]
+        read = as_numbers if pd.api.types.is_numeric_dtype(column) else as_dates
+        values = read(column).to_numpy(float)
+        if np.isnan(values).any():
+            raise InputError(f"{by} is missing for {rows_named(table, np.isnan(values))}.")
+        if share is None:
+            start = read(pd.Series([str(at)], name="The value to split at", dtype=object)).iloc[0]
+        else:
+            start = np.sort(values)[-math.ceil(share * len(values))]
+        chosen = values >= start
+    if chosen.all() or not chosen.any():
+        raise InputError(
+            f"The split leaves the {'training' if chosen.any() else 'test'} set empty."
+        )
+    return chosen
