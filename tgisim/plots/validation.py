@@ -87,7 +87,10 @@ def decision(curves: pd.DataFrame, unit: str) -> Plot:
         axes.set(xlim=(0, min(1, end + 0.1)), ylim=(-0.2 * top, 1.1 * top))
         axes.set(xlabel="Threshold probability", ylabel="Net benefit")
     figure.legend(
-        lines.values(), lines.keys(), loc="outside lower center", ncols=min(len(lines), 3)
+        lines.values(),
+        lines.keys(),
+        loc="outside lower center",
+        ncols=min(len(lines), int(figure.get_figwidth() // 2)),
     )
     return figure
 

@@ -12,7 +12,8 @@ import pandas as pd
 from tgisim.base.errors import InputError
 from tgisim.prognostic._score import Input, Score, Term, evaluate_term
 
-_CHANCES = (0.5, 0.9, 0.1, 0.7, 0.3, 0.8, 0.2, 0.6, 0.4, 0.95, 0.05, 0.99, 0.01, 0.02, 0.15, 0.001)
+_CHANCES = (0.5, 0.9, 0.1, 0.7, 0.3, 0.8, 0.2, 0.6, 0.4, 0.95, 0.05, 0.99, 0.01, 0.02, 0.001)
+_FINER = tuple(n / 20 for n in range(1, 20))
 _CLOSEST = 0.055
 """The least distance between two labels, as a share of the page."""
 
@@ -139,13 +140,13 @@ def _marks(effect: Effect, per_unit: float) -> Iterator[tuple[str, int, str, flo
     for branch, (start, stop) in enumerate(itertools.pairwise([0, *turns, len(change)])):
         ends = effect.values[[start, stop]]
         values = _round_values(ends, lambda x: per_unit * effect.at(x))  # type: ignore[misc]
+        ends = np.array([float(f"{x:.{max(3, len(f'{abs(x):.0f}'))}g}") for x in ends])
         labelled = dict.fromkeys(ends.tolist(), False) | dict.fromkeys(values.tolist(), True)
         if len(values) < 2:
             labelled = dict.fromkeys(ends.tolist(), True)
         values = np.sort(list(labelled))
         for value, points in zip(values, per_unit * (effect.at(values) - least), strict=True):
-            digits = 10 if value not in ends else max(3, len(f"{abs(value):.0f}"))
-            yield effect.title, branch, f"{value:.{digits}g}", max(points, 0.0), labelled[value]
+            yield effect.title, branch, f"{value:.10g}", max(points, 0.0), labelled[value]
 
 
 def _round_values(ends: np.ndarray, points: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -162,7 +163,9 @@ def _round_values(ends: np.ndarray, points: Callable[[np.ndarray], np.ndarray]) 
         fitting = (x for x in ladders if (np.abs(np.diff(points(x))) >= 100 * _CLOSEST).all())
         return next(fitting, np.array([]))
     decades = [size * 10.0**p for size in (1, 5, 2) for p in range(power + 1, power - 8, -1)]
-    values = np.concatenate([decades * bool(low < high / 20), *ladders[::-1]])
+    values = np.concatenate(ladders[::-1])
+    if low < high / 20:
+        values = np.array([*decades, *(x for x in values if math.isclose(x, float(f"{x:.1g}")))])
     values = values[(values >= low) & (values <= high)]
     return values[_spaced(points(values), 100 * _CLOSEST)]
 
@@ -178,7 +181,8 @@ def _spaced(points: np.ndarray, gap: float) -> list[int]:
 
 def _scales(score: Score) -> Iterator[tuple[str, list[str], np.ndarray]]:
     """Each prediction's title, its round values in order of preference, and their scores."""
-    chances, labels, baseline = np.array(_CHANCES), [f"{x:g}" for x in _CHANCES], score.baseline
+    chances, baseline = np.array(_CHANCES + _FINER), score.baseline
+    labels = [f"{x:g}" for x in chances]
     if baseline is None:
         yield f"Probability of {score.outcome}", labels, np.log(chances / (1 - chances))
         return
@@ -187,9 +191,7 @@ def _scales(score: Score) -> Iterator[tuple[str, list[str], np.ndarray]]:
         yield f"Survival at {horizon:g} {score.time_unit}s", labels, scores
     power = math.floor(math.log10(baseline.end))
     steps = (
-        (12, 6, 3, 1)
-        if score.time_unit == "month" and power < 3
-        else (10.0**power, 10.0**power / 10)
+        (12, 6, 3) if score.time_unit == "month" and power < 3 else (10.0**power, 10.0**power / 10)
     )
     times = np.concatenate([np.arange(1, baseline.end // step + 1) * step for step in steps])
     times = times[baseline.at(times) > 0]

@@ -11,7 +11,7 @@ from tgisim.data import column_numbers
 from tgisim.prognostic._logistic import LogisticLikelihood
 from tgisim.prognostic._ranking import binary_auc, rank_times
 from tgisim.prognostic._sample import Sample, check_horizons, read_sample, require_events
-from tgisim.survival import AbstractLikelihood, CoxLikelihood, censoring_weights, maximise
+from tgisim.survival import AbstractLikelihood, CoxLikelihood, censoring_weights, maximise, runs
 
 Measures = dict[tuple[str, float], np.ndarray]
 """By name and horizon, which is NaN for a measure that has none."""
@@ -39,7 +39,7 @@ def auc(score: Any, event: Any, *, time: Any = None, horizon: float | None = Non
     check_horizons(sample, (horizon,), "time unit")
     with np.errstate(all="ignore"):
         ranking = rank_times(values, sample.slots[None], censoring_weights(sample.event[None]))
-    return float(ranking.auc[0, (sample.time <= horizon).sum() - 1])
+    return float(ranking.auc[0, sample.passed(horizon).sum() - 1])
 
 
 def _scored(score: Any, **outcomes: Any) -> tuple[Sample, np.ndarray]:
@@ -59,7 +59,7 @@ def weighted_outcomes(
     event = sample.event[rows]
     if sample.time is None:
         return event.astype(float), (~event).astype(float)
-    return _split_weights(censoring_weights(event), event, sample.time[rows] <= horizon)
+    return _split_weights(censoring_weights(event), event, sample.passed(horizon)[rows])
 
 
 def measure(
@@ -84,19 +84,18 @@ def measure(
             intercept, slope = _recalibrate(LogisticLikelihood(x, event), score, rough).T
             found["calibration_intercept", math.nan] = intercept
         else:
-            slots, weights, time = sample.slots[rows], censoring_weights(event), sample.time[rows]
+            slots, weights = sample.slots[rows], censoring_weights(event)
+            passed = {t: sample.passed(t)[rows] for t in horizons}
             ranking = rank_times(score, slots, weights)
             found["c_index", math.nan] = ranking.concordance
-            outcomes = {t: _split_weights(weights, event, time <= t) for t in horizons}
-            # The AUC of a time is reached once every patient of that time has passed.
-            closing = np.searchsorted(sample.slots, sample.slots | 1, side="right")
-            ends = np.stack([own.searchsorted(closing[own]) for own in rows]) - 1
-            own_auc = np.take_along_axis(ranking.auc, ends, axis=1)
+            outcomes = {t: _split_weights(weights, event, passed[t]) for t in horizons}
+            # The AUC of a time is reached once all the events of that time have passed.
+            own_auc = np.take_along_axis(ranking.auc, runs(slots)[1] - 1, axis=1)
             cases = outcomes[horizons[-1]][0]
             total = np.vecdot(cases, np.where(cases > 0, own_auc, 0))
             found["integrated_auc", horizons[-1]] = total / cases.sum(axis=1)
             for horizon in horizons:
-                last = (time <= horizon).sum(axis=1, keepdims=True) - 1
+                last = passed[horizon].sum(axis=1, keepdims=True) - 1
                 found["auc", horizon] = np.take_along_axis(ranking.auc, last, axis=1)[:, 0]
             centred = score - score.mean(axis=1, keepdims=True)
             slope = _recalibrate(CoxLikelihood(centred[..., None], slots), score, rough)[:, 0]

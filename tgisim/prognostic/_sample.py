@@ -36,6 +36,10 @@ class Sample(NamedTuple):
     time: Any = None
     slots: Any = None
 
+    def passed(self, horizon: float) -> np.ndarray:
+        """Who is not known to be free of the event at a time. One censored at that very time is."""
+        return np.where(self.event, self.time <= horizon, self.time < horizon)
+
     def take(self, rows: np.ndarray) -> "Sample":
         """Some of the patients, in the same order."""
         return Sample(*(None if part is None else part[rows] for part in self))
@@ -120,7 +124,7 @@ def check_horizons(sample: Sample, horizons: tuple[float, ...], unit: str | None
     problems, end, first = Problems(), sample.time[-1], sample.time[sample.event][0]
     for horizon in horizons:
         problems.require(
-            horizon < end,
+            not sample.passed(horizon).all(),
             f"The horizon of {horizon:g} {unit}s is beyond follow-up: nobody is followed past "
             f"{end:g}. Choose earlier horizons, and check the unit of time.",
         )
