@@ -292,6 +292,7 @@ def test_validation_converts_time():
             {"imputation": "none"},
             "d is missing for row 4",
         ),
+        ({}, {"external": TABLE.assign(a=TABLE["a"].mask(TABLE.index == 4, 720))}, "720 for row 4"),
         ({}, {"terms": ["a", "log(time)"]}, "reads the outcome"),
         ({}, {"penalty": "lasso"}, "adaptive-lasso"),
         ({"day": "03/04/2020"}, {"split": 0.3, "split_by": "day"}, "written as 2020-03-31"),

@@ -14,9 +14,10 @@ perturbation <- function() {
                  penalty.factor = 1 / abs(full), cox.ties = "efron")
   path$beta[, which.min(deviance(path) + path$df * log(if (cox) sum(table$event) else n))]
 }
+if (arguments[2] != "lasso") fit <- if (cox) cph(y ~ x, x = TRUE, y = TRUE) else lrm(y ~ x, x = TRUE, y = TRUE)
 work <- function(count) {
   if (arguments[2] == "lasso") return(replicate(count, perturbation()))
-  validate(if (cox) cph(y ~ x, x = TRUE, y = TRUE) else lrm(y ~ x, x = TRUE, y = TRUE), B = count)
+  validate(fit, B = count)
 }
 set.seed(1); invisible(work(10))
 cat(sprintf('{"seconds": %f}\n', system.time(work(as.integer(arguments[4])))[["elapsed"]]))

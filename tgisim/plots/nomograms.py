@@ -99,6 +99,7 @@ def _axis(
             ha="center",
             va="top" if tier % 2 else "bottom",
             size=8.5,
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0},
         )
     return y + _TIER * (len(reached) // 2)
 

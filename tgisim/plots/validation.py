@@ -100,8 +100,8 @@ def growth(kinetics: pd.DataFrame, status: pd.Series) -> Plot:
     """Each patient's tumour growth rate on treatment against that before it."""
     figure = Plot(6, 5)
     axes = figure.subplots()
-    axes.set_xscale("symlog", linthresh=50, linscale=1.5)
-    axes.set_yscale("symlog", linthresh=50, linscale=1.5)
+    axes.set_xscale("asinh", linear_width=50)
+    axes.set_yscale("asinh", linear_width=50)
     for label, ink in (("not evaluable", "#AAAAAA"), ("no", colour(0)), ("yes", colour(1))):
         own = kinetics[status == label]
         axes.scatter(
@@ -111,6 +111,7 @@ def growth(kinetics: pd.DataFrame, status: pd.Series) -> Plot:
         low, high = axis.get_view_interval()
         ticks = [x for x in (-100, -50, -25, 0, 25, 50, 100, 300, 1000, 10_000) if low <= x <= high]
         axis.set_ticks(ticks, [f"{x:,}" for x in ticks])
+    axes.minorticks_off()
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set(xlabel="TGR before treatment (% a month)", ylabel="TGR on treatment (% a month)")

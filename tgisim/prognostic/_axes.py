@@ -12,7 +12,7 @@ import pandas as pd
 from tgisim.base.errors import InputError
 from tgisim.prognostic._score import Input, Score, Term, evaluate_term
 
-_CHANCES = (0.5, 0.9, 0.1, 0.7, 0.3, 0.8, 0.2, 0.6, 0.4, 0.95, 0.05, 0.99, 0.01, 0.02, 0.001)
+_CHANCES = (0.5, 0.9, 0.1, 0.7, 0.3, 0.8, 0.2, 0.6, 0.4, 0.95, 0.05, 0.99, 0.01, 0.02)
 _FINER = tuple(n / 20 for n in range(1, 20))
 _CLOSEST = 0.055
 """The least distance between two labels, as a share of the page."""

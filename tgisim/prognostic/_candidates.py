@@ -133,7 +133,8 @@ def describe_inputs(
         column = typed_column(table, name, bool(terms.get(name)))
         words = (name, labels.get(name, ""), units.get(name, ""))
         if column.dtype == object or set(as_labels(column).dropna()) == {"0", "1"}:
-            inputs.append(Input(*words, levels=tuple(level_order(table[name]))))
+            levels = level_order(table[name] if column.dtype == object else column)
+            inputs.append(Input(*words, levels=tuple(levels)))
         else:
             low, high = float(column.min()), float(column.max())
             width = high - low

@@ -78,7 +78,7 @@ class Nomogram:
         groups = (
             dict(zip(score.groups, itertools.pairwise(edges), strict=True)) if score.cuts else {}
         )
-        return nomograms.nomogram(layout.marks, layout.scales, layout.most, groups, score.notes[1:])
+        return nomograms.nomogram(layout.marks, layout.scales, layout.most, groups, score.notes)
 
     def write_calculator(self, path: Folder) -> None:
         """Write the score as one HTML file that works offline."""

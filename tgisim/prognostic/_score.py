@@ -21,6 +21,8 @@ from tgisim.prognostic._sample import Data, finite_numbers, named_column, patien
 
 SCORE_FORMAT = 1
 ON_THE_CUT = 1e-9
+# A value this far out would alone make the hazard or odds 20 times anything that was seen.
+_MOST_EXCESS = 3.0
 FOR_RESEARCH = "For research only. This score is not validated for decisions about patients."
 Missing = Literal["refuse", "impute"]
 
@@ -94,7 +96,15 @@ class Term:
     def contribution(self, values: pd.Series) -> np.ndarray:
         """What these values add to the score."""
         if not self.levels:
-            return self.coefficients[0] * as_numbers(values).to_numpy()
+            numbers = as_numbers(values).to_numpy()
+            excess = numbers - np.clip(numbers, *self.span) if self.span else 0 * numbers
+            if (wild := np.abs(self.coefficients[0] * excess) > _MOST_EXCESS).any():
+                raise InputError(
+                    f"{self.expression} is {listing(f'{x:g}' for x in numbers[wild])} for "
+                    f"{rows_named(values, wild)}, far outside the {self.span[0]:g} to "
+                    f"{self.span[1]:g} that the score was developed on. Check its unit."
+                )
+            return self.coefficients[0] * numbers
         labels = as_labels(values)
         _require_levels(labels, self.levels)
         return labels.map(dict(zip(self.levels, self.coefficients, strict=True))).to_numpy(float)

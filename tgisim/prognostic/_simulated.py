@@ -111,11 +111,11 @@ def simulate_hyperprogression(
 
 
 def _summary(status: pd.Series) -> tuple[int, float, float, float]:
-    """Patients of one trial may share a draw of the parameters, so the error is between trials."""
+    """Patients of one trial may share a draw of the parameters, so trials may differ by more."""
     met = status == "yes"
     trials = (met - met.mean()).groupby("replicate").sum()
-    error = trials.std() * math.sqrt(len(trials)) / len(met) if len(trials) > 1 else met.sem()
-    return len(met), met.mean(), error, (status == "not evaluable").mean()
+    error = trials.std() * math.sqrt(len(trials)) / len(met) 
+    return len(met), met.mean(), np.fmax(error, met.sem()), (status == "not evaluable").mean()
 
 
 def _measured(model: Model, sizes: np.ndarray, noise: np.ndarray) -> np.ndarray:
