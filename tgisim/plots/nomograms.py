@@ -28,7 +28,7 @@ def nomogram(
     """Points by variable, then total points with the predictions and risk groups they give."""
     figure = Plot(9.5)
     axes = figure.subplots()
-    totals = MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, most)
+    totals = np.array(MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, most))
     stretch = 100 / totals[-1]
     _ruler(axes, 0, "Points", np.arange(0, 101, 10), 1)
     y = 0.0
@@ -139,7 +139,7 @@ def forest(coefficients: pd.DataFrame) -> Plot:
     axes, inks = figure.subplots(), np.where(table["coefficient"] != 0, colour(0), "#AAAAAA")
     axes.axvline(1, color=GREY, linewidth=0.8)
     limits = table[[f"{ratio}_lower", f"{ratio}_upper", ratio]].clip(1e-6, 1e6).to_numpy().T
-    axes.hlines(table.index, limits[0], limits[1], inks)
+    axes.hlines(table.index, limits[0], limits[1], inks.tolist())
     axes.scatter(limits[2], table.index, 22, inks, zorder=3)
     axes.set_yticks(
         table.index, [textwrap.shorten(t, 50, placeholder="...") for t in table["term"]]

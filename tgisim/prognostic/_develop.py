@@ -109,9 +109,8 @@ def develop(
     labels, units
         By column, for the nomogram and the calculator.
     """
-    terms, categorical, compare = (
-        [each] if isinstance(each, str) else each for each in (terms, categorical, compare)
-    )
+    terms = [terms] if isinstance(terms, str) else terms
+    categorical, compare = ([x] if isinstance(x, str) else x for x in (categorical, compare))
     table, unit = patient_table(data, time_unit)
     problems = Problems()
     for (kind, known), value in zip(

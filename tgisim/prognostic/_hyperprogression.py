@@ -151,7 +151,7 @@ def _with_findings(table: pd.DataFrame, data: TrialData) -> tuple[pd.DataFrame, 
         with problems.collect():
             names = [named_column(people, name) for name in ("failure_time", "failure_event")]
             time, failed = event_columns(people.dropna(subset=names), *names)
-            months = convert_time(time, data.time_unit, "month").round(9)
+            months = (time * convert_time(1, data.time_unit, "month")).round(9)
             found["ttf_months"] = months.where(failed)
             found["early_failure"] = (months < 2).astype(float).where(failed | (months >= 2))
             found["failure_by_2_months"] = (

@@ -48,7 +48,7 @@ class Pipeline:
     def prepare(self, rows: np.ndarray, *, whole: bool = False) -> Prepared:
         """Impute and screen [lanes, patients] sorted rows. `whole` also finds what only reports need."""
         candidates, sample = self.candidates, self.sample
-        gaps = np.isnan(candidates.values).any(axis=0)
+        gaps: Any = np.isnan(candidates.values).any(axis=0)
         typical = typical_values(candidates, rows, gaps | whole)
         known, absent = self._design
         x = known[rows]
@@ -58,10 +58,10 @@ class Pipeline:
                 filled = impute_by_svm(candidates, own, typical[lane], sample.event[own], slots)
                 x[lane, :, self.n_fixed :] = candidates.standard(filled)
         elif gaps.any():
-            lanes, places = np.nonzero(absent.any(axis=1)[rows])
+            lanes, places = np.nonzero(absent.sum(axis=1)[rows])
             x[lanes, places] += absent[rows[lanes, places]] * self.padded(typical)[lanes]
         # A term is constant if no patient differs from the first.
-        free = (x != x[:, :1]).any(axis=1)
+        free: Any = (x != x[:, :1]).any(axis=1)
         free[:, : self.n_fixed] = True
         p = self._univariate(rows, x, free) if whole or self.screen is not None else None
         if p is not None and self.screen is not None:

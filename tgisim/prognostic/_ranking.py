@@ -68,7 +68,7 @@ def _count_pairs(ranks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     bits = max(n - 1, 1).bit_length()
     size = 1 << bits
     keys = np.sort((n - 1 - ranks) << bits | np.arange(n), axis=1)
-    places = np.empty((n_lanes, size), np.int32)
+    places: np.ndarray = np.empty((n_lanes, size), np.int32)
     places[:, :n], places[:, n:] = keys & (size - 1), np.arange(n, size)
     # A count and a weight travel as one complex number, so that each pass serves both.
     own, found = np.zeros((2, n_lanes, size), complex)

@@ -29,7 +29,7 @@ class Runner(NamedTuple):
 
     def run(self, label: str, count: int, shape: tuple[int, ...], work: Callable[..., Any]) -> Any:
         """Join what `work` returns for each block's generators: a dictionary of arrays by lane."""
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
         lanes = max(1, min(_BLOCK // shape[-2], _LARGEST_BLOCK // (shape[-2] * shape[-1])))
         blocks = [range(start, min(start + lanes, count)) for start in range(0, count, lanes)]

@@ -42,7 +42,8 @@ class Sample(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Sample":
         """Some of the patients, in the same order."""
-        return Sample(*(None if part is None else part[rows] for part in self))
+        time, slots = (None if part is None else part[rows] for part in (self.time, self.slots))
+        return Sample(self.table[rows], self.event[rows], time, slots)
 
 
 def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFrame, str | None]:

@@ -97,7 +97,9 @@ class Term:
         """What these values add to the score."""
         if not self.levels:
             numbers = as_numbers(values).to_numpy()
-            excess = numbers - np.clip(numbers, *self.span) if self.span else 0 * numbers
+            excess = (
+                numbers - np.clip(numbers, self.span[0], self.span[1]) if self.span else 0 * numbers
+            )
             if (wild := np.abs(self.coefficients[0] * excess) > _MOST_EXCESS).any():
                 raise InputError(
                     f"{self.expression} is {listing(f'{x:g}' for x in numbers[wild])} for "

@@ -114,16 +114,15 @@ def _summary(status: pd.Series) -> tuple[int, float, float, float]:
     """Patients of one trial may share a draw of the parameters, so trials may differ by more."""
     met = status == "yes"
     trials = (met - met.mean()).groupby("replicate").sum()
-    error = trials.std() * math.sqrt(len(trials)) / len(met) 
+    error = trials.std() * math.sqrt(len(trials)) / len(met)
     return len(met), met.mean(), np.fmax(error, met.sem()), (status == "not evaluable").mean()
 
 
 def _measured(model: Model, sizes: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Readings of [scans, organs, patients] sizes. The scan error reads no covariate."""
+    covariates: Any = defaultdict(lambda: np.ones((1, 1)))
     with on_device(find_devices("cpu")[0]):
-        error = cohort_of(
-            as_arrays(model, float), defaultdict(lambda: np.ones((1, 1))), float
-        ).error
+        error = cohort_of(as_arrays(model, float), covariates, float).error
         return np.stack(
             [error.measure(x[..., None], z[..., None]) for x, z in zip(sizes, noise, strict=True)]
         )[..., 0]

@@ -99,7 +99,8 @@ def cohort_tables(
 def optimism_table(measures: pd.DataFrame, resamples: Bootstrap | None) -> pd.DataFrame:
     """Harrell's correction. A measure that some resample cannot give rests on fewer `resamples`."""
     draws = pd.DataFrame(
-        list(resamples.optimism.values()) if resamples else [[]] * len(measures), dtype=float
+        list(resamples.optimism.values()) if resamples else np.zeros((len(measures), 0)),
+        dtype=float,
     )
     return measures[["measure", "horizon"]].assign(
         apparent=measures["estimate"],

@@ -1,7 +1,7 @@
 """tgisim score."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -47,10 +47,10 @@ def run(
     result: prognostic.Nomogram | prognostic.Validation
     if not validate:
         result = prognostic.Nomogram(frozen)
-        missing = "impute" if impute else "refuse"
+        missing: Any = "impute" if impute else "refuse"
         result.save(
             out, None if table is None else frozen.predict(table, horizons=times, missing=missing)
-        )  # type: ignore[arg-type]
+        )
     elif table is None or (frozen.baseline is not None and time_unit is None):
         raise InputError("Validation needs a file of patients, and for survival its --time-unit.")
     else:
