@@ -294,8 +294,9 @@ def test_validation_converts_time():
         ),
         ({}, {"external": TABLE.assign(a=TABLE["a"].mask(TABLE.index == 4, 720))}, "720 for row 4"),
         ({}, {"terms": ["a", "log(time)"]}, "reads the outcome"),
+        ({"site": TABLE["site"].mask(TABLE.index == 4, "Liver")}, {}, "differ only in how"),
         ({}, {"penalty": "lasso"}, "adaptive-lasso"),
-        ({"day": "03/04/2020"}, {"split": 0.3, "split_by": "day"}, "written as 2020-03-31"),
+        ({"day": "03/04/2020"}, {"split": 0.3, "split_by": "day"}, "day-first"),
     ],
 )
 def test_bad_input_names_its_cause(changes, options, message):
@@ -347,6 +348,24 @@ def test_the_commands(cli, tmp_path):
     cli("score", "o", "p.csv", "--out", "s", "--no-report")
     scores = [pd.read_csv(tmp_path / name / "predictions.csv")["score"][:240] for name in "os"]
     assert_allclose(*scores)
+
+
+def test_the_command_reads_adam(cli, tmp_path):
+    columns = {"PARAMCD": "OS", "AVAL": TABLE["time"], "CNSR": 1 - TABLE["event"], "B": TABLE["b"]}
+    pd.DataFrame(columns).to_csv(tmp_path / "adtte.csv", index_label="USUBJID")
+    cli(
+        "prognosis",
+        "adtte.csv",
+        "--time-unit",
+        "day",
+        "--terms",
+        "B",
+        "--bootstrap",
+        "0",
+        "--no-report",
+    )
+    found = pd.read_csv(tmp_path / "prognosis" / "coefficients.csv")["coefficient"]
+    assert_allclose(found, cox_of(TABLE[["b"]], TABLE["time"], TABLE["event"])[0])
 
 
 @pytest.mark.validation

@@ -39,7 +39,7 @@ PATIENTS = pd.DataFrame(
 
 
 def test_kinetics_and_every_definition():
-    result = hyperprogression(SCANS, PATIENTS, time_unit="month")
+    result = hyperprogression(tg.read_trial(SCANS, PATIENTS, time_unit="month"))
     fast = result.kinetics.loc["fast"]
     before, after = 100 * (1.1**1.5 - 1), 100 * ((70 / 44) ** 1.5 - 1)
     found = fast[["tgr_before", "tgr_after", "tgr_ratio", "tgk_before", "tgk_ratio"]].astype(float)
@@ -68,9 +68,11 @@ def test_kinetics_and_every_definition():
 
 def test_dated_scans_from_the_command_line(cli, tmp_path):
     (tmp_path / "s.csv").write_text(
-        "id,date,size\n1,2020-01-01,40\n1,2020-02-25,43\n1,2020-03-01,44\n1,2020-03-05,45\n1,2020-04-30,70\n"
+        "id,time,size\n1,2020-01-01,40\n1,2020-02-25,43\n1,2020-03-01,44\n1,2020-03-05,45\n1,2020-04-30,70\n"
     )
-    (tmp_path / "p.csv").write_text("id,start,arm,time,event\n1,2020-03-03,nivolumab,100,1\n")
+    (tmp_path / "p.csv").write_text(
+        "id,start,arm,time,event\n1,2020-03-03,nivolumab,2020-06-11,1\n"
+    )
     cli("hyperprogression", "s.csv", "--patients", "p.csv", "--time-unit", "day", "--out", "o")
     row = pd.read_csv(tmp_path / "o" / "status.csv").iloc[0]
     assert (row.earlier_time, row.baseline_time, row.first_time) == (-62, -2, 58)
@@ -79,11 +81,11 @@ def test_dated_scans_from_the_command_line(cli, tmp_path):
 
 def test_own_rules_and_their_errors():
     result = hyperprogression(
-        SCANS, time_unit="month", definitions={"mine": "tgk_after - tgk_before > 10"}
+        tg.read_trial(SCANS, time_unit="month"), definitions={"mine": "tgk_after - tgk_before > 10"}
     )
     assert list(result.status.index[result.status["mine"] == "yes"]) == ["fast", "shrank before"]
     with pytest.raises(tg.InputError, match="needs failure_time"):
-        hyperprogression(SCANS, time_unit="month", definitions="kato")
+        hyperprogression(tg.read_trial(SCANS, time_unit="month"), definitions="kato")
 
 
 def test_doubling_time():

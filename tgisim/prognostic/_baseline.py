@@ -33,6 +33,12 @@ def typed_column(table: pd.DataFrame, name: str, categorical: bool = False) -> p
             f"{name} has {labels.nunique():,} levels ({listing(labels.dropna().unique(), 3)}); the "
             f"limit is {MAX_LEVELS}. Leave it out if it is an identifier or a date, or merge levels."
         )
+    distinct = pd.Series(labels.dropna().unique(), dtype=object)
+    alike = distinct.str.normalize("NFKC").str.casefold().duplicated(keep=False)
+    if alike.any():
+        raise InputError(
+            f"{name} has levels that differ only in how they are typed: {listing(distinct[alike])}. Spell them alike."
+        )
     return labels
 
 

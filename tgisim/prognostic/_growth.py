@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError
-from tgisim.data import column_labels, column_numbers, find_column, rows_named
+from tgisim.data import as_days, column_labels, column_numbers, find_column, rows_named
 from tgisim.io import Source, read_table
-from tgisim.prognostic._sample import as_dates, named_column
+from tgisim.prognostic._sample import named_column
 
 
 def growth_rates(patient: np.ndarray, time: np.ndarray, value: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ def doubling_time(samples: Source, marker: str) -> pd.DataFrame:
     known = table[named_column(table, marker)].notna().to_numpy()
     table, patient = table[known], pd.factorize(ids[known])
     if find_column(table, "time") is None and (date := find_column(table, "date")):
-        table = table.assign(time=as_dates(table[date]))
+        table = table.assign(time=as_days(table[date]))
     time, value = column_numbers(table, "time"), column_numbers(table, marker)
     if (value <= 0).any():
         raise InputError(

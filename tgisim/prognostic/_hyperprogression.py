@@ -7,28 +7,23 @@ from tgisim.base.errors import InputError, Problems
 from tgisim.data import (
     DAYS,
     TrialData,
-    as_labels,
     as_numbers,
-    check_time_unit,
     convert_time,
     event_columns,
     find_column,
     rows_named,
 )
-from tgisim.io import Source, read_table, read_trial
 from tgisim.prognostic._definitions import Definitions, choose_rules, classify, kinetics
 from tgisim.prognostic._result import Hyperprogression
-from tgisim.prognostic._sample import as_dates, named_column
+from tgisim.prognostic._sample import named_column
 
 _SCANS = ("earlier", "baseline", "first")
 _FINDINGS = ("new_lesions", "new_organs", "first_ecog", "progression")
 
 
 def hyperprogression(
-    scans: Source | TrialData,
-    patients: Source | None = None,
+    data: TrialData,
     *,
-    time_unit: str | None = None,
     definitions: Definitions = None,
     earlier_days: tuple[float, float] = (14, 183),
     baseline_days: float = 42,
@@ -38,13 +33,11 @@ def hyperprogression(
 
     Parameters
     ----------
-    scans
-        `id`, `size` (the sum of diameters in mm), and `time` from the start of treatment. Or `date`
-        in place of `time`, with each patient's `start` in either table.
-    patients
-        Optional columns: `time` and `event` for survival; `failure_time` and `failure_event` for
-        treatment failure; and at the first scan `new_lesions` (in organs already involved),
-        `new_organs`, `first_ecog`, and the reader's own verdict `progression`.
+    data
+        Sums of diameters in mm, with scans before treatment at negative times. The patients may
+        have `failure_time` and `failure_event` for treatment failure; and at the first scan
+        `new_lesions` (in organs already involved), `new_organs`, `first_ecog`, and the reader's own
+        verdict `progression`.
     definitions
         Names from `DEFINITIONS`, or rules by name. By default, all that the columns allow.
     earlier_days
@@ -60,9 +53,7 @@ def hyperprogression(
         and baseline_days >= 0
     ):
         raise InputError("A window runs from a number of days above 0 to a larger one.")
-    data = (
-        scans if isinstance(scans, TrialData) else _read(scans, patients, time_unit)
-    ).total_size()
+    data = data.total_size()
     rows = data.scans.assign(day=(data.scans["time"] * DAYS[data.time_unit]).round(6))
     rows = rows.sort_values(["id", "day"])
 
@@ -82,7 +73,7 @@ def hyperprogression(
     )
     months = times * convert_time(1, data.time_unit, "month")
     table = kinetics(months, np.maximum(sizes, 0)).set_axis(data.patients.index)
-    table, notes = _with_findings(table, data)
+    table, notes = _with_findings(table, data, times[2])
     rules = choose_rules(definitions, list(table))
     reasons = {
         "no baseline scan": np.isnan(sizes[1]),
@@ -113,30 +104,9 @@ def hyperprogression(
     )
 
 
-def _read(scans: Source, patients: Source | None, time_unit: str | None) -> TrialData:
-    if time_unit is None:
-        raise InputError("Give the unit of time: day, week, month or year.")
-    rows, people = read_table(scans), None if patients is None else read_table(patients)
-    if find_column(rows, "time") is None and (date := find_column(rows, "date")):
-        if people is None or find_column(rows, "start"):
-            start = as_dates(rows[named_column(rows, "start")])
-        else:
-            ids, own = (as_labels(table[named_column(table, "id")]) for table in (people, rows))
-            start = own.map(
-                dict(zip(ids, as_dates(people[named_column(people, "start")]), strict=True))
-            )
-        if start.isna().any():
-            raise InputError(
-                f"The patient's start is not known for the scan in {rows_named(rows, start.isna())}."
-            )
-        rows = rows.assign(time=(as_dates(rows[date]) - start) / DAYS[check_time_unit(time_unit)])
-    # No arm is compared with another here, so any of them can be the control.
-    source = rows if people is None else people
-    arms = as_labels(source[arm]).dropna() if (arm := find_column(source, "arm")) else ()
-    return read_trial(rows, people, time_unit=time_unit, control=min(arms, default=None))
-
-
-def _with_findings(table: pd.DataFrame, data: TrialData) -> tuple[pd.DataFrame, list[str]]:
+def _with_findings(
+    table: pd.DataFrame, data: TrialData, first: np.ndarray
+) -> tuple[pd.DataFrame, list[str]]:
     problems, people, found = Problems(), data.patients, {}
     for name in _FINDINGS:
         if column := find_column(people, name):
@@ -159,6 +129,8 @@ def _with_findings(table: pd.DataFrame, data: TrialData) -> tuple[pd.DataFrame, 
             )
     problems.raise_if_any()
     new = [found[name] for name in ("new_lesions", "new_organs") if name in found]
+    if "new_lesion_time" in people:
+        new.append(as_numbers(people["new_lesion_time"]) <= first)
     if "progression" in found:
         return table.assign(**found), [
             "Progression at the first scan is taken from the column progression."

@@ -11,6 +11,7 @@ from tgisim.base.keys import purpose, seed_words
 from tgisim.data import (
     Patients,
     TrialData,
+    as_days,
     as_numbers,
     check_patients,
     check_time_unit,
@@ -142,20 +143,6 @@ def generator(seed: int, use: str, replicate: int = 0) -> np.random.Generator:
     return np.random.default_rng([*seed_words(seed), purpose(use), replicate])
 
 
-def as_dates(column: pd.Series) -> pd.Series:
-    """A column of dates as days from 1970. Text must be year-month-day, which has one reading."""
-    dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
-    bad = dates.isna() & column.notna()
-    if not pd.api.types.is_datetime64_any_dtype(column):
-        bad |= column.notna() & ~column.astype(str).str.match(r"\d{4}-\d\d-\d\d")
-    if bad.any():
-        raise InputError(
-            f"{column.name} must hold whole dates written as 2020-03-31, but has "
-            f"{listing(column[bad].unique())} in {rows_named(column, bad)}."
-        )
-    return (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-
-
 def held_out(
     table: pd.DataFrame, share: float | None, by: str | None, at: Any, seed: int
 ) -> np.ndarray:
@@ -170,7 +157,7 @@ def held_out(
         chosen = generator(seed, "split").permutation(len(table)) < round((share or 0) * len(table))
     else:
         column = table[named_column(table, by)]
-        read = as_numbers if pd.api.types.is_numeric_dtype(column) else as_dates
+        read = as_numbers if pd.api.types.is_numeric_dtype(column) else as_days
         values = read(column).to_numpy(float)
         if np.isnan(values).any():
             raise InputError(f"{by} is missing for {rows_named(table, np.isnan(values))}.")

@@ -9,17 +9,16 @@ from tgisim.base.errors import InputError
 from tgisim.cli import options
 
 
-def _several(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text)
-
-
+@options.grouped
 def run(
     file: Annotated[Path, Argument(help="Patients: time, event and covariates.")],
+    reading: options.PatientFile,
     time_unit: Annotated[str | None, Option(help="day, week, month or year.")] = None,
     penalty: Annotated[str, Option(help="none or adaptive-lasso.")] = "none",
     validate: Annotated[Path | None, Option(metavar="FILE", help="An external cohort.")] = None,
     terms: Annotated[
-        list[str] | None, _several("TERM", "Columns or expressions. By default, every covariate.")
+        list[str] | None,
+        Option(metavar="TERM", help="Columns or expressions. By default, every covariate."),
     ] = None,
     outcome: Annotated[
         str | None, Option(metavar="COL", help="A 0/1 outcome, for a logistic model.")
@@ -29,10 +28,10 @@ def run(
         str, Option(metavar="COL", help="The column that is 1 for an event.")
     ] = "event",
     categorical: Annotated[
-        list[str] | None, _several("TERM", "Numeric terms to enter by level.")
+        list[str] | None, Option(metavar="TERM", help="Numeric terms to enter by level.")
     ] = None,
     reference: Annotated[
-        list[str] | None, _several("COL=LEVEL", "By default, the commonest level.")
+        list[str] | None, Option(metavar="COL=LEVEL", help="By default, the commonest level.")
     ] = None,
     split: Annotated[
         float | None, Option(metavar="SHARE", help="Hold out this share as a test set.")
@@ -51,31 +50,34 @@ def run(
         float | None, Option(metavar="P", help="Keep variables with a univariate p below this.")
     ] = None,
     continuous: Annotated[str, Option(help="The group test of numbers: rank or mean.")] = "rank",
-    horizons: Annotated[list[str] | None, _several("TIME", "When survival is predicted.")] = None,
+    horizons: Annotated[
+        list[str] | None, Option(metavar="TIME", help="When survival is predicted.")
+    ] = None,
     groups: Annotated[int | None, Option(help="The number of equal risk groups.")] = None,
-    cuts: Annotated[list[str] | None, _several("SCORE", "The risk groups' cut points.")] = None,
+    cuts: Annotated[
+        list[str] | None, Option(metavar="SCORE", help="The risk groups' cut points.")
+    ] = None,
     prevalence: Annotated[
         float | None, Option(help="For predictive values. By default, the cohort's.")
     ] = None,
     compare: Annotated[
-        list[str] | None, _several("TERM", "Terms to show alone in the decision curves.")
+        list[str] | None, Option(metavar="TERM", help="Terms to show alone in the decision curves.")
     ] = None,
     label: Annotated[
-        list[str] | None, _several("COL=TEXT", "A column's name in the nomogram.")
+        list[str] | None, Option(metavar="COL=TEXT", help="A column's name in the nomogram.")
     ] = None,
-    unit: Annotated[list[str] | None, _several("COL=UNIT", "A column's unit.")] = None,
+    unit: Annotated[list[str] | None, Option(metavar="COL=UNIT", help="A column's unit.")] = None,
     bootstrap: Annotated[
         int, Option(help="Resamples for optimism and intervals; 0 for none.")
     ] = 200,
     perturbations: Annotated[int, Option(help="Replicates for the lasso's intervals.")] = 500,
     seed: options.Seed = 0,
     threads: options.Threads = None,
-    encoding: options.Encoding = None,
+    control: options.Control = None,
     out: options.Out = Path("prognosis"),
     no_report: options.NoReport = False,
 ) -> None:
     """Develop and validate a prognostic score, with its nomogram and calculator."""
-    from tgisim.io import read_table
     from tgisim.prognostic import develop
 
     if groups is not None and cuts:
@@ -86,8 +88,9 @@ def run(
         "continuous": continuous,
         "seed": seed,
     }
+    how = (reading, time_unit, control, outcome or time)
     result = develop(
-        read_table(file, encoding=encoding),
+        read_cohort(file, *how),
         options.items(terms) or None,
         time_unit=time_unit,
         outcome=outcome,
@@ -98,7 +101,7 @@ def run(
         split=split,
         split_by=split_by,
         split_at=split_at,
-        external=None if validate is None else read_table(validate, encoding=encoding),
+        external=None if validate is None else read_cohort(validate, *how),
         max_missing=max_missing,
         screen=screen,
         perturbations=perturbations,
@@ -114,6 +117,29 @@ def run(
     )
     result.save(out)
     options.finish(result, out, no_report)
+
+
+def read_cohort(
+    file: Path,
+    reading: options.PatientFile,
+    time_unit: str | None,
+    control: str | None,
+    needed: str | None,
+) -> Any:
+    """A plain table as it is, which needs no control arm; any other layout as checked patients."""
+    from tgisim.data import find_column
+    from tgisim.io import read_table
+
+    table = read_table(
+        options._input(file, reading, reading.column, reading.code, reading.where, reading.sheet)
+    )
+    layout = any((reading.subjects, reading.endpoint, reading.reader, reading.file_time_unit))
+    if layout and time_unit is None:
+        raise InputError("Give --time-unit: day, week, month or year.")
+    if needed == "time":
+        column = find_column(table, "time")
+        layout = layout or column is None or table[column].dtype.kind not in "fi"
+    return reading.read(file, time_unit, control) if layout and time_unit else table
 
 
 def _pairs(texts: list[str] | None) -> dict[str, str]:

@@ -7,12 +7,15 @@ from typer import Argument, Option
 
 from tgisim.base.errors import InputError
 from tgisim.cli import options
+from tgisim.cli.commands.prognosis import read_cohort
 
 
+@options.grouped
 def run(
     score: Annotated[
         str, Argument(help="A score.json, its folder, halabi2013 or hyperprogression.")
     ],
+    reading: options.PatientFile,
     file: Annotated[Path | None, Argument(help="Patients to score.")] = None,
     validate: Annotated[
         bool, Option("--validate", help="Test the score against their outcomes.")
@@ -34,16 +37,16 @@ def run(
     ] = False,
     bootstrap: Annotated[int, Option(help="Resamples for intervals.")] = 200,
     seed: options.Seed = 0,
-    encoding: options.Encoding = None,
+    control: options.Control = None,
     out: options.Out = Path("score"),
     no_report: options.NoReport = False,
 ) -> None:
     """Write a frozen score's nomogram and calculator, and score or validate it on patients."""
     from tgisim import prognostic
-    from tgisim.io import read_table
 
     frozen, times = prognostic.load_score(score), options.items(horizons) or None
-    table = None if file is None else read_table(file, encoding=encoding)
+    needed = (frozen.outcome or time or frozen.time) if validate else None
+    table = None if file is None else read_cohort(file, reading, time_unit, control, needed)
     result: prognostic.Nomogram | prognostic.Validation
     if not validate:
         result = prognostic.Nomogram(frozen)
