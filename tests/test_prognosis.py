@@ -256,6 +256,12 @@ def test_a_split_follows_its_seed():
     assert ids[0] == ids[1] != ids[2]
 
 
+def test_a_split_by_date_takes_the_stated_order():
+    table = TABLE.assign(day=["01/03/2020"] * 80 + ["02/01/2020"] * 160)
+    result = quick(table, split=0.3, split_by="day", dates="day-first")
+    assert set(result.cohorts["test"].patients.index) == set(range(80))
+
+
 def test_validation_converts_time():
     score = quick().score
     months = validate(score, TABLE, bootstrap=0)

@@ -37,7 +37,8 @@ def typed_column(table: pd.DataFrame, name: str, categorical: bool = False) -> p
     alike = distinct.str.normalize("NFKC").str.casefold().duplicated(keep=False)
     if alike.any():
         raise InputError(
-            f"{name} has levels that differ only in how they are typed: {listing(distinct[alike])}. Spell them alike."
+            f"{name} has levels that differ only in how they are typed: {listing(distinct[alike])}. "
+            "Spell them alike."
         )
     return labels
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unknown
 from tgisim.base.keys import seed_words
-from tgisim.data import DAYS, find_column, rows_named
+from tgisim.data import DATE_ORDERS, DAYS, find_column, rows_named
 from tgisim.prognostic._baseline import baseline_table
 from tgisim.prognostic._candidates import Candidates, read_candidates
 from tgisim.prognostic._estimation import Estimate, coefficient_table, estimate, freeze
@@ -53,6 +53,7 @@ def develop(
     split: float | None = None,
     split_by: str | None = None,
     split_at: Any = None,
+    dates: str | None = None,
     external: Data | None = None,
     imputation: Literal["median", "svm", "none"] = "median",
     max_missing: float = 1.0,
@@ -84,6 +85,8 @@ def develop(
     split, split_by, split_at
         A test set: a random share; with `split_by`, the latest share by that column of dates or
         numbers; or with `split_at`, all from that date on.
+    dates
+        "day-first" or "month-first", where the dates to split by leave that open.
     external
         Another cohort to validate on, with the same columns and units.
     imputation
@@ -126,6 +129,7 @@ def develop(
             {named_column(table, k): v for k, v in (x or {}).items()} for x in (labels, units)
         )
     problems.require(screen is None or 0 < screen <= 1, "screen is a p-value, above 0 and up to 1.")
+    problems.require(dates in (None, *DATE_ORDERS), unknown("order of dates", dates, DATE_ORDERS))
     problems.require(0 <= max_missing <= 1, "max_missing is a share from 0 to 1.")
     problems.require(outcome or unit, "Give the unit of time: day, week, month or year.")
     problems.require(outcome is None or horizons is None, "A binary outcome has no horizons.")
@@ -149,7 +153,7 @@ def develop(
 
     samples = {"training": everybody}
     if any(option is not None for option in (split, split_by, split_at)):
-        test = held_out(table, split, split_by, split_at, seed)
+        test = held_out(table, split, split_by, split_at, dates, seed)
         samples = {
             name: read_sample(table[rows], outcome, time, event)
             for name, rows in (("training", ~test), ("test", test))

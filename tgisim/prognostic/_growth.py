@@ -1,6 +1,7 @@
 """Exponential growth rates: of a tumour between two scans, and of a marker over many samples."""
 
 import math
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ def growth_rates(patient: np.ndarray, time: np.ndarray, value: np.ndarray) -> np
         return np.bincount(patient, offset * np.log(value)) / np.bincount(patient, offset**2)
 
 
-def doubling_time(samples: Source, marker: str) -> pd.DataFrame:
+def doubling_time(
+    samples: Source, marker: str, *, dates: Literal["day-first", "month-first"] | None = None
+) -> pd.DataFrame:
     """Each patient's `growth_rate` and `doubling_time`, which is log 2 over that rate.
 
     `samples` has `id`, the marker, and `time` (whose unit the results take) or `date` (days). The
@@ -30,7 +33,7 @@ def doubling_time(samples: Source, marker: str) -> pd.DataFrame:
     known = table[named_column(table, marker)].notna().to_numpy()
     table, patient = table[known], pd.factorize(ids[known])
     if find_column(table, "time") is None and (date := find_column(table, "date")):
-        table = table.assign(time=as_days(table[date]))
+        table = table.assign(time=as_days(table[date], dates))
     time, value = column_numbers(table, "time"), column_numbers(table, marker)
     if (value <= 0).any():
         raise InputError(

@@ -1,6 +1,7 @@
 """A cohort's outcomes, checked, and its split into training and test sets."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,7 +145,7 @@ def generator(seed: int, use: str, replicate: int = 0) -> np.random.Generator:
 
 
 def held_out(
-    table: pd.DataFrame, share: float | None, by: str | None, at: Any, seed: int
+    table: pd.DataFrame, share: float | None, by: str | None, at: Any, dates: str | None, seed: int
 ) -> np.ndarray:
     """Who is in the test set: a random share, the latest share, or those from a date on."""
     if (share is None) == (at is None) or (at is not None and by is None):
@@ -157,7 +158,8 @@ def held_out(
         chosen = generator(seed, "split").permutation(len(table)) < round((share or 0) * len(table))
     else:
         column = table[named_column(table, by)]
-        read = as_numbers if pd.api.types.is_numeric_dtype(column) else as_days
+        numeric = pd.api.types.is_numeric_dtype(column)
+        read: Any = as_numbers if numeric else partial(as_days, order=dates)
         values = read(column).to_numpy(float)
         if np.isnan(values).any():
             raise InputError(f"{by} is missing for {rows_named(table, np.isnan(values))}.")

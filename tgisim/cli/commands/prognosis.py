@@ -101,6 +101,7 @@ def run(
         split=split,
         split_by=split_by,
         split_at=split_at,
+        dates=reading.dates,
         external=None if validate is None else read_cohort(validate, *how),
         max_missing=max_missing,
         screen=screen,
