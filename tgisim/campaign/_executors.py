@@ -5,13 +5,20 @@ import pickle
 import queue
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, Protocol
 
 from tgisim.base.errors import InputError
 from tgisim.base.runtime import Compiler, count_threads, find_devices
-from tgisim.campaign._campaign import Campaign, Chunk, Unit
+from tgisim.campaign._campaign import Chunk, Unit
 
 _IN_FLIGHT_PER_WORKER = 3
+
+
+class Job(Protocol):
+    """Work that comes in numbered replicates, such as a campaign or a bootstrap."""
+
+    def run(self, unit: Unit, device: Any, compiler: Compiler) -> Chunk:
+        """A unit's results, which must not depend on who runs it, or on what ran before."""
 
 
 def local_slots(devices: Sequence[Any], threads: int | None) -> list[Any]:
@@ -25,7 +32,7 @@ def local_slots(devices: Sequence[Any], threads: int | None) -> list[Any]:
 
 
 def run_locally(
-    campaign: Campaign, units: Iterable[Unit], slots: Sequence[Any], compiler: Compiler
+    job: Job, units: Iterable[Unit], slots: Sequence[Any], compiler: Compiler
 ) -> Iterator[Chunk]:
     """Chunks as they finish. Only a few are under way at a time, so memory stays flat."""
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -35,7 +42,7 @@ def run_locally(
     def run(unit: Unit) -> Chunk:
         device = free.get()
         try:
-            return campaign.run(unit, device, compiler)
+            return job.run(unit, device, compiler)
         finally:
             free.put(device)
 
@@ -70,15 +77,13 @@ def cluster_slots(client: Any) -> int:
     return max(sum(client.nthreads().values()), 1)
 
 
-def run_on_cluster(
-    campaign: Campaign, units: Iterable[Unit], client: Any, device: str
-) -> Iterator[Chunk]:
+def run_on_cluster(job: Job, units: Iterable[Unit], client: Any, device: str) -> Iterator[Chunk]:
     """Chunks as workers finish them. Dask runs a lost worker's units again."""
     import cloudpickle
     from distributed import as_completed
 
-    # As a task, not as scattered data, the campaign can be rebuilt if its only holder is lost.
-    shared = client.submit(pickle.loads, cloudpickle.dumps(campaign))
+    # As a task, not as scattered data, the job can be rebuilt if its only holder is lost.
+    shared = client.submit(pickle.loads, cloudpickle.dumps(job))
     waiting, running = iter(units), as_completed(loop=client.loop)
     submitted: set[Any] = set()
 
@@ -100,5 +105,5 @@ def run_on_cluster(
         client.cancel(list(submitted))
 
 
-def _run_on_worker(campaign: Campaign, unit: tuple[str, int, int], device: str) -> Chunk:
-    return campaign.run(Unit(*unit), find_devices(device)[0], Compiler())
+def _run_on_worker(job: Job, unit: tuple[str, int, int], device: str) -> Chunk:
+    return job.run(Unit(*unit), find_devices(device)[0], Compiler())

@@ -154,7 +154,8 @@ def _table(records: np.ndarray) -> pd.DataFrame:
     return table.mask(table == "")
 
 
-def _digest(content: Any) -> str:
+def digest(content: Any) -> str:
+    """A short name for plain content, which changes if the content does."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[
         :20
     ]
@@ -168,7 +169,7 @@ def describe(campaign: Campaign) -> tuple[dict[str, Any], dict[str, Any]]:
     def table_name(key: Any, table: pd.DataFrame) -> str:
         if key not in names:
             content = plain(table.reset_index(drop=True))
-            names[key] = _digest(content)
+            names[key] = digest(content)
             tables[names[key]] = content
         return names[key]
 
@@ -195,22 +196,29 @@ def describe(campaign: Campaign) -> tuple[dict[str, Any], dict[str, Any]]:
         "precision": campaign.precision,
         "keep_patients": campaign.keep_patients,
         "solver": {**vars(solver), "method": method},
-        "study": _digest(list(scenarios.items())),
+        "study": digest(list(scenarios.items())),
         "scenarios": scenarios,
     }
     return manifest, tables
 
 
 def open_folder(
-    folder: Path, manifest: Mapping[str, Any], tables: Mapping[str, Any]
+    folder: Path,
+    manifest: Mapping[str, Any],
+    tables: Mapping[str, Any],
+    kind: str = "campaign",
+    results: Sequence[str] = (*RESULT_FILES, "summary.csv", "run.json"),
 ) -> FolderStore:
-    """A folder for this campaign: a new one, or one that an earlier run of it began."""
-    claim_folder(folder, "campaign.json", [*RESULT_FILES, "summary.csv", "run.json"])
-    path = folder / "campaign.json"
+    """A folder for this campaign: a new one, or one that an earlier run of it began.
+
+    Another `kind` of job has its own manifest, `KIND.json`, and its own files of `results`.
+    """
+    path = folder / f"{kind}.json"
+    claim_folder(folder, path.name, [*results, "chunks"])
     if not path.exists():
         write_json(path, manifest, exclusive=True)
-    found = read_manifest(folder)
-    settings = ("study", "seed", "tgisim", "precision", "keep_patients", "solver")
+    found = read_manifest(folder, kind)
+    settings = [key for key in manifest if key not in ("format", "scenarios")]
     if different := [key for key in settings if found.get(key) != manifest[key]]:
         what = ", ".join(
             "study or choice of scenarios"
@@ -219,7 +227,7 @@ def open_folder(
             for key in different
         )
         raise InputError(
-            f"{folder} holds a campaign with another {what}. Choose another folder, or delete this one."
+            f"{folder} holds a {kind} with another {what}. Choose another folder, or delete this one."
         )
     for name, content in tables.items():
         if not (folder / "tables" / f"{name}.json").exists():
@@ -227,6 +235,6 @@ def open_folder(
     return FolderStore(folder, list(manifest["scenarios"]))
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """A folder's `campaign.json`."""
-    return read_json(folder / "campaign.json", kind="campaign", newest=CAMPAIGN_FORMAT)
+def read_manifest(folder: Path, kind: str = "campaign") -> dict[str, Any]:
+    """A folder's `campaign.json`, or the manifest of another kind of job."""
+    return read_json(folder / f"{kind}.json", kind=kind, newest=CAMPAIGN_FORMAT)

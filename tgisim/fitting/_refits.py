@@ -4,9 +4,11 @@ from typing import NamedTuple, final
 
 import numpy as np
 
+from tgisim.fitting._closing import refine
+from tgisim.fitting._fit import _MOST_SPLITS
 from tgisim.fitting._marginal import Machine, Marginal
 from tgisim.fitting._optimiser import Objective, Stopping, maximise, settle
-from tgisim.fitting._problem import pose
+from tgisim.fitting._problem import Problem, pose
 from tgisim.fitting._result import Fit
 from tgisim.fitting._space import space_of
 
@@ -22,19 +24,28 @@ class Refit(NamedTuple):
     problem: str | None
 
 
+def adapted_objective(problem: Problem, machine: Machine) -> Objective:
+    """The likelihood, with its proposals and its numerics suited to the model's own values."""
+    space, marginal = space_of(problem), Marginal(problem, machine)
+    objective = Objective(marginal, space, np.ones(len(problem.data.patients)))
+    theta = space.theta(space.start[space.free])
+    settle(objective, theta)
+    for count in (2, 4):
+        marginal.adapt(objective.at(theta, marginal.fresh_chunks(count)).evaluation, hasty=False)
+    while marginal.splits < _MOST_SPLITS and refine(marginal, space.start, Stopping().tolerance):
+        marginal.adapt(objective.at(theta, marginal.fresh_chunks(2)).evaluation, hasty=False)
+    return objective
+
+
 @final
 class Refitter:
     """Refits a joint fit's model to resamples of its patients. Use one from one thread at a time."""
 
     def __init__(self, fit: Fit, machine: Machine) -> None:
         self.problem = pose(fit.model, fit.data)
-        self.space, self.marginal = space_of(self.problem), Marginal(self.problem, machine)
+        objective = adapted_objective(self.problem, machine)
+        self.space, self.marginal = objective.space, objective.marginal
         self.theta = self.space.theta(self.space.start[self.space.free])
-        objective = Objective(self.marginal, self.space, np.ones(len(fit.data.patients)))
-        settle(objective, self.theta)
-        for count in (2, 4):
-            point = objective.at(self.theta, self.marginal.fresh_chunks(count))
-            self.marginal.adapt(point.evaluation, hasty=False)
         self._adapted = self.marginal.snapshot()
 
     def resampled(self, counts: np.ndarray, number: int) -> Refit:
@@ -46,4 +57,19 @@ class Refitter:
         objective = Objective(self.marginal, self.space, counts.astype(float))
         maximum = maximise(objective, self.theta, _RESAMPLE_STOPPING, warm=True)
         values = self.space.values(maximum.theta).tolist()
-        return Refit(dict(zip(self.problem.model.values, values, strict=True)), maximum.problem)
+        problem = self._unsupported(counts > 0) or maximum.problem
+        return Refit(dict(zip(self.problem.model.values, values, strict=True)), problem)
+
+    def _unsupported(self, drawn: np.ndarray) -> str | None:
+        """A parameter of which a resample says nothing would seem to converge where it started."""
+        for name, (_, event) in self.problem.outcomes.items():
+            if not event[drawn].any():
+                return f"The resample has no event of the hazard {name}."
+        rows = np.repeat(drawn, self.marginal.n_classes)
+        for entry in self.space.entries:
+            column = entry.source and self.problem.columns.get(entry.source.column)
+            if column is not None and not entry.value.shared and not np.ptp(column[rows]):
+                return (
+                    f"The covariate of {entry.name} is the same for every patient of the resample."
+                )
+        return None
