@@ -163,7 +163,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_trials(cli, tmp_path, expe
         "threads_per_worker": 1,
         "local_directory": tmp_path,
     }
-    kernels = {"TGISIM_KERNELS": environment()["TGISIM_CACHE"]}
+    kernels = {"TGISIM_CACHE": environment()["TGISIM_CACHE"]}
     with (
         LocalCluster(n_workers=2, env=kernels, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,

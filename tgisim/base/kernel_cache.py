@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, for a process that has set TGISIM_KERNELS to a folder.
+"""Compiled kernels on disk, for a process that has set TGISIM_CACHE to a folder.
 
 JAX's own cache is keyed on the traced program, so it saves the compilation but not the tracing,
 which is a third of a short command. This one is keyed on what the tracing would start from.
@@ -15,14 +15,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import tgisim_kernels
 from jax.experimental import serialize_executable
 
 
 def cached(compile_kernel: Callable[[], Any], key: Any, device: Any) -> Any:
     """A kernel from the cache, or compiled and then stored. `key` holds all that shapes it."""
-    folder = os.environ.get("TGISIM_KERNELS")
-    if not folder:
+    folder = os.environ.get("TGISIM_CACHE")
+    # A kernel that came from JAX's cache serialises without its code, so only one cache may run.
+    if not folder or jax.config.jax_compilation_cache_dir:
         return compile_kernel()
     try:
         identity = pickle.dumps((key, device.device_kind, device.id, _environment()))

@@ -46,7 +46,7 @@ def _configure_process() -> None:
     """Settings that a library must leave alone, but that a command may make for its own process."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tgisim"
     defaults = {
-        "TGISIM_KERNELS": os.environ.get("TGISIM_CACHE", str(cache)),
+        "TGISIM_CACHE": str(cache),
         # Without this, a diffrax solve holds a callback and cannot be cached.
         "EQX_ON_ERROR": "nan",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -96,14 +96,14 @@ class PatientFile:
         """The checked `Patients`."""
         from tgisim.io import read_patients
 
-        own = _input(
+        own = table_input(
             file, self, self.column, self.code, self.where, self.sheet, self.file_time_unit
         )
         return read_patients(
             own,
             time_unit=time_unit,
             control=control,
-            subjects=self.subjects and _input(self.subjects, self),
+            subjects=self.subjects and table_input(self.subjects, self),
             endpoint=self.endpoint,
             reader=self.reader,
         )
@@ -168,12 +168,12 @@ class TrialFiles:
             raise InputError("The --patient-... options are for the table that --patients names.")
         others = given(doses=self.doses, subjects=self.subjects, lesions=self.lesions)
         data = read_trial(
-            _input(
+            table_input(
                 scans, self, self.column, self.code, self.where, self.sheet, self.file_time_unit
             ),
-            self.patients and _input(self.patients, self, *theirs),
+            self.patients and table_input(self.patients, self, *theirs),
             time_unit=self._unit(),
-            **{name: _input(path, self) for name, path in others.items()},
+            **{name: table_input(path, self) for name, path in others.items()},
             **{
                 name: getattr(self, name) for name in ("control", "parameter", "endpoint", "reader")
             },
@@ -203,7 +203,7 @@ class TrialFiles:
         return self.time_unit
 
 
-def _input(
+def table_input(
     path: Path,
     shared: PatientFile | TrialFiles,
     columns: Sequence[str] | None = None,

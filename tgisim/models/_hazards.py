@@ -38,7 +38,7 @@ class Hazard(eqx.Module):
     ----------
     family
         The baseline: "exponential", "weibull", "gompertz", "gompertz-makeham", "lognormal",
-        "loglogistic" or "piecewise".
+        "loglogistic", "gamma", "generalized_gamma" or "piecewise".
     parameters
         The baseline's parameters, which may have covariate effects of their own.
     effects
