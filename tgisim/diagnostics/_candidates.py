@@ -63,7 +63,8 @@ def terms_of(model: Model, candidates: Sequence[Candidate]) -> list[Term]:
 def _expand(model: Model, candidate: Candidate) -> Iterator[Term]:
     effect: Effect | None = None
     if not isinstance(candidate, str):
-        candidate, effect = f"{candidate[0]}:{candidate[1].covariate}", candidate[1]
+        owner, effect = candidate
+        candidate = f"{owner}:{effect.covariate}"
     pairs = [
         Term(b, a, "correlation") if (b, a) in model.correlations else Term(a, b, "correlation")
         for a, b in itertools.combinations(model.random_effects, 2)
