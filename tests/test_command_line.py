@@ -108,6 +108,13 @@ def test_fit_then_simulate_its_folder(cli, tmp_path, joint_fit):
     assert json.loads((tmp_path / "again" / "run.json").read_text())["patients"] == 9000
 
 
+def test_an_option_that_a_scenario_would_override_is_refused(cli, tmp_path):
+    cli("init", "imvigor211", "--out", "study")
+    path = next((tmp_path / "study").glob("*.toml"))
+    path.write_text(path.read_text() + "\n[scenarios.small]\npatients = 300\n")
+    assert "'small' sets patients" in cli("simulate", path, "--patients", 500, status=2).stderr
+
+
 def test_bad_input_exits_2_with_every_cause(cli, tmp_path):
     (tmp_path / "scans.csv").write_text("id,time,size\n1,0,50\n1,90,40\n2,0,30\n")
     (tmp_path / "patients.csv").write_text("id,time,event\n1,60,1\n2,-5,0\n")

@@ -24,7 +24,7 @@ def cached(compile_kernel: Callable[[], Any], key: Any, device: Any) -> Any:
     """A kernel from the cache, or compiled and then stored. `key` holds all that shapes it."""
     folder = os.environ.get("TGISIM_CACHE")
     # A kernel that came from JAX's cache serialises without its code, so only one cache may run.
-    if not folder or jax.config.jax_compilation_cache_dir:
+    if not folder or jax.config.values["jax_compilation_cache_dir"]:
         return compile_kernel()
     try:
         identity = pickle.dumps((key, device.device_kind, device.id, _environment()))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, final
@@ -201,6 +202,14 @@ class TrialFiles:
         if self.time_unit is None:
             raise InputError("Give --time-unit: day, week, month or year.")
         return self.time_unit
+
+
+def shard(text: str | None) -> tuple[int, int]:
+    """The part and the number of parts in --shard."""
+    part = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    if part is None:
+        raise InputError(f"Write --shard as I/N, such as 3/8, not {text}.")
+    return int(part[1]), int(part[2])
 
 
 def table_input(

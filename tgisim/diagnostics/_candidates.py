@@ -13,8 +13,7 @@ from tgisim.base.expressions import Expression
 from tgisim.data import TrialData, column_labels, column_numbers, evaluate_column, find_column
 from tgisim.diagnostics._screening import typed
 from tgisim.fitting import covariate_table
-from tgisim.models import Effect, Hazard, Model, Parameter
-from tgisim.models._hazards import LINKS
+from tgisim.models import LINKS, Effect, Hazard, Model, Parameter
 
 Candidate = str | tuple[str, Effect]
 _MOST_TERMS = 400

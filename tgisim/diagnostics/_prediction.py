@@ -16,8 +16,7 @@ from tgisim.diagnostics._result import Prediction
 from tgisim.diagnostics._screening import outcome_columns
 from tgisim.fitting import Fit, posterior_draws
 from tgisim.models import SCAN_LINKS, has_links
-from tgisim.prognostic._measures import measure
-from tgisim.prognostic._sample import read_sample
+from tgisim.prognostic import measure, read_sample
 from tgisim.trial import Design, as_known_at
 
 _MOST_CELLS = 2e8

@@ -23,8 +23,7 @@ from tgisim.diagnostics._paths import run_kernel
 from tgisim.fitting import dosing_of, outcomes_of
 from tgisim.models import Dosing, Model, Solver
 from tgisim.simulation import Care, Entrants, PossibleFollowUp, live
-from tgisim.trial import Design, entry_dates, prepare
-from tgisim.trial._recist import Response, Visits, visit_responses
+from tgisim.trial import Design, Response, Visits, entry_dates, prepare, visit_responses
 
 StopRule = bool | float | Literal["auto"]
 _FEWEST_REPLICATES = 40

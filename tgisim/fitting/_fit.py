@@ -50,7 +50,7 @@ from tgisim.models import Model, Parameter, Solver, check_effect_sizes
 Route = Literal["joint", "sequential", "two-stage"]
 _ROUTES = ("joint", "sequential", "two-stage")
 _CLOSING_CHUNKS = 16
-_MOST_SPLITS = 8
+MOST_SPLITS = 8
 
 
 @contextmanager
@@ -225,7 +225,7 @@ def _find_maximum(objective: Objective, stopping: Stopping, tick: Callable[[int]
     while maximum.problem is None and refine(
         marginal, space.values(maximum.theta), stopping.tolerance
     ):
-        if marginal.splits > _MOST_SPLITS:
+        if marginal.splits > MOST_SPLITS:
             return maximum._replace(
                 problem="A hazard changes too abruptly to integrate. Check its links."
             )

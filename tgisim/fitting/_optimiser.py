@@ -143,7 +143,7 @@ def maximise(
             return Maximum(theta, BROKEN, rounds, noise)
         noise = objective.noise(first)
         negligible = max(4 * noise, tolerance)
-        theta, gain, last = _climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
+        theta, gain, last = climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
         if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
             marginal.adapt(last.evaluation, hasty=False)
         enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < max(
@@ -219,13 +219,13 @@ def _rough_phase(
             break
         gain = np.inf
         if first.log_likelihood > IMPOSSIBLE:
-            theta, gain, last = _climb(objective, first, chunks, lower, 0.5, 3, 0)
+            theta, gain, last = climb(objective, first, chunks, lower, 0.5, 3, 0)
         marginal.adapt(last.evaluation, hasty=True)
         calm = calm + 1 if gain <= len(theta) else 0
     return theta, rounds
 
 
-def _climb(
+def climb(
     objective: Objective,
     first: Point,
     chunks: range,

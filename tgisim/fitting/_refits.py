@@ -5,7 +5,7 @@ from typing import NamedTuple, final
 import numpy as np
 
 from tgisim.fitting._closing import refine
-from tgisim.fitting._fit import _MOST_SPLITS
+from tgisim.fitting._fit import MOST_SPLITS
 from tgisim.fitting._marginal import Machine, Marginal
 from tgisim.fitting._optimiser import Objective, Stopping, maximise, settle
 from tgisim.fitting._problem import Problem, pose
@@ -32,7 +32,7 @@ def adapted_objective(problem: Problem, machine: Machine) -> Objective:
     settle(objective, theta)
     for count in (2, 4):
         marginal.adapt(objective.at(theta, marginal.fresh_chunks(count)).evaluation, hasty=False)
-    while marginal.splits < _MOST_SPLITS and refine(marginal, space.start, Stopping().tolerance):
+    while marginal.splits < MOST_SPLITS and refine(marginal, space.start, Stopping().tolerance):
         marginal.adapt(objective.at(theta, marginal.fresh_chunks(2)).evaluation, hasty=False)
     return objective
 

@@ -14,7 +14,7 @@ from tgisim.base.errors import InputError
 from tgisim.data import TrialData
 from tgisim.fitting._closing import Uncertainty, uncertainty
 from tgisim.fitting._marginal import Machine, softmax
-from tgisim.fitting._optimiser import RIDGE, Objective, Point, Stopping, _climb, maximise
+from tgisim.fitting._optimiser import RIDGE, Objective, Point, Stopping, climb, maximise
 from tgisim.fitting._problem import pose
 from tgisim.fitting._refits import adapted_objective
 from tgisim.models import Model
@@ -169,7 +169,7 @@ class Submodels:
         top, left = last.log_likelihood, np.inf
         for _ in range(_MOST_CLIMBS if np.isfinite(top) else 0):
             first = last
-            theta, gain, last = _climb(
+            theta, gain, last = climb(
                 objective, first, chunks, objective.space.lower, RIDGE, 12, negligible
             )
             top = first.log_likelihood + gain / 2

@@ -21,7 +21,7 @@ from tgisim.models._effects import Effect
 from tgisim.models._equations import Equations
 from tgisim.models._error import ResidualError
 from tgisim.models._families import FAMILIES, AbstractFamily
-from tgisim.models._hazards import SCAN_LINKS, Hazard, PatientHazard
+from tgisim.models._hazards import LINKS, SCAN_LINKS, Hazard, PatientHazard
 from tgisim.models._kinetics import AbstractExactKinetics, AbstractKinetics
 from tgisim.models._library import KINETICS, DelayedKill
 from tgisim.models._metrics import evaluate_metrics
@@ -35,6 +35,7 @@ __all__ = [
     "FAMILIES",
     "KINDS",
     "KINETICS",
+    "LINKS",
     "SCAN_LINKS",
     "AbstractExactKinetics",
     "AbstractFamily",

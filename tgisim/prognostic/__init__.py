@@ -6,9 +6,10 @@ from tgisim.prognostic._definitions import DEFINITIONS
 from tgisim.prognostic._develop import develop
 from tgisim.prognostic._growth import doubling_time
 from tgisim.prognostic._hyperprogression import hyperprogression
-from tgisim.prognostic._measures import auc, concordance
+from tgisim.prognostic._measures import auc, concordance, measure
 from tgisim.prognostic._published import load_score, published_score
 from tgisim.prognostic._result import Hyperprogression, Nomogram, Prognosis, Validation
+from tgisim.prognostic._sample import read_sample
 from tgisim.prognostic._score import Baseline, Input, Score, Term
 from tgisim.prognostic._simulated import simulate_hyperprogression
 from tgisim.prognostic._validate import validate
@@ -30,8 +31,10 @@ __all__ = [
     "doubling_time",
     "hyperprogression",
     "load_score",
+    "measure",
     "predictive_values",
     "published_score",
+    "read_sample",
     "simulate_hyperprogression",
     "validate",
 ]

@@ -4,6 +4,7 @@ from tgisim.trial._batch import Batch, Layout, run_batch
 from tgisim.trial._design import Design
 from tgisim.trial._observed import RecistResult, analyse_trial, entry_dates, recist
 from tgisim.trial._protocol import Prepared, prepare
+from tgisim.trial._recist import Response, Visits, visit_responses
 from tgisim.trial._rules import Cut, Quantity, Recist, Test
 from tgisim.trial._running import as_known_at, prepare_running
 from tgisim.trial._tables import patient_tables
@@ -17,7 +18,9 @@ __all__ = [
     "Quantity",
     "Recist",
     "RecistResult",
+    "Response",
     "Test",
+    "Visits",
     "analyse_trial",
     "as_known_at",
     "entry_dates",
@@ -26,4 +29,5 @@ __all__ = [
     "prepare_running",
     "recist",
     "run_batch",
+    "visit_responses",
 ]

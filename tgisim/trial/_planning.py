@@ -43,7 +43,9 @@ def make_plan(
         f"tests.{name}": "pfs" if t.method == "response" else t.endpoint
         for name, t in tests.items()
     }
-    needs |= {f"looks[{k}]": x.endpoint for k, x in enumerate(design.looks) if x.events is not None}
+    needs |= {
+        f"look {k}": x.endpoint for k, x in enumerate(design.looks, 1) if x.events is not None
+    }
     for name, quantity in quantities.items():
         needs[f"quantities.{name}"] = "pfs" if quantity.kind in SHARE_KINDS else quantity.endpoint
     for place, endpoint in needs.items():

@@ -1,13 +1,11 @@
 """tgisim bootstrap."""
 
-import re
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from tgisim.base.errors import InputError
 from tgisim.cli import options
 
 
@@ -36,16 +34,14 @@ def run(
     from tgisim.diagnostics import bootstrap
     from tgisim.study import load_fit
 
-    part = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
-    if part is None:
-        raise InputError(f"Write --shard as I/N, such as 3/8, not {shard}.")
+    part = options.shard(shard)
     loaded = load_fit(fit)
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         result = bootstrap(
             loaded,
             replicates=replicates,
             strata=options.items(strata) if strata else None,
-            shard=(int(part[1]), int(part[2])),
+            shard=part,
             include=include or (),
             client=client,
             out=out,

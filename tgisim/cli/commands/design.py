@@ -25,6 +25,9 @@ def run(
     constraint: Annotated[
         list[str] | None, Option(help="Such as 'success >= 0.8'. May be repeated.")
     ] = None,
+    replicates: Annotated[
+        int | None, Option(help="With --cost: the most trials for one design.")
+    ] = None,
     scenario: Annotated[
         str | None, Option(help="The scenario to design for. By default, the first.")
     ] = None,
@@ -44,8 +47,8 @@ def run(
     settings = loaded.settings() | options.given(seed=seed, device=device, threads=threads)
     settings["changes"] = next(iter(loaded.chosen(*[scenario] if scenario else []).values()))
     if cost is None:
-        if len(vary) > 1 or constraint or "=" in vary[0]:
-            raise InputError("Give --cost to choose among listed values or under constraints.")
+        if len(vary) > 1 or constraint or replicates or "=" in vary[0]:
+            raise InputError("Give --cost to use listed values, constraints or --replicates.")
         choice = required_size(
             loaded.model, loaded.design, vary=vary[0], power=power, mc_se=mc_se, **settings
         )
@@ -60,6 +63,7 @@ def run(
             vary=axes,
             cost=cost,
             constraints=constraint or (),
+            **options.given(replicates=replicates),
             **settings,
         )
     choice.save(out)

@@ -132,7 +132,9 @@ def read_cohort(
     from tgisim.io import read_table
 
     table = read_table(
-        options.table_input(file, reading, reading.column, reading.code, reading.where, reading.sheet)
+        options.table_input(
+            file, reading, reading.column, reading.code, reading.where, reading.sheet
+        )
     )
     layout = any((reading.subjects, reading.endpoint, reading.reader, reading.file_time_unit))
     if layout and time_unit is None:

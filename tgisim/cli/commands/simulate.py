@@ -1,7 +1,6 @@
 """tgisim simulate."""
 
 import dataclasses
-import re
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -51,13 +50,17 @@ def run(
     from tgisim.study import load_fit, load_study
 
     check_table_format(table_format)
-    part = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
-    if part is None:
-        raise InputError(f"Write --shard as I/N, such as 3/8, not {shard}.")
+    part = options.shard(shard)
     loaded = load_study(study)
     changes = options.given(
         patients=patients, follow_up=follow_up, resample=True if patients else None
     )
+    for name, own in loaded.chosen(*(scenario or ())).items():
+        if both := sorted({"patients", "follow_up"} & changes.keys() & own.keys()):
+            flag = both[0].replace("_", "-")
+            raise InputError(
+                f"Scenario '{name}' sets {both[0]} too. Change it there, or drop --{flag}."
+            )
     if changes and loaded.design is not None:
         loaded = dataclasses.replace(loaded, design=loaded.design.replace(**changes))
     if uncertainty:
@@ -69,7 +72,7 @@ def run(
                 replicates=replicates, seed=seed, chunk=chunk, threads=threads, client=client
             ),
             keep_patients=keep_patients,
-            shard=(int(part[1]), int(part[2])),
+            shard=part,
             device=device,
             precision=precision,
             out=out,
