@@ -53,9 +53,12 @@ def test_every_kinetics_class_is_recovered(kind):
     }
     model = tg.Model(kind(), parameters, error=ERROR, time_unit="day")
     # Under constant treatment these models show only a net rate, so the growth rate must be known.
-    fixed = {"Exponential": ["growth"], "Logistic": ["capacity"], "Gompertz": ["capacity"]}.get(
-        kind.__name__, []
-    )
+    fixed = {
+        "Exponential": ["growth"],
+        "Logistic": ["capacity"],
+        "Gompertz": ["capacity"],
+        "Simeoni": ["growth", "linear_growth"],
+    }.get(kind.__name__, [])
     recover(model, tg.Design(patients=64, scans=tg.Scans(every=40), follow_up=440), *fixed)
 
 

@@ -20,8 +20,11 @@ DeviceKind = Literal["auto", "cpu", "gpu"]
 _COMPILER_OPTIONS: dict[str, Any] = {
     # XLA keeps to 256-bit vectors unless told otherwise; processors without wider ones ignore this.
     "xla_cpu_prefer_vector_width": 512,
-    # The default schedule hands tiny operations to other threads, which are busy with other chunks.
+    # By default XLA hands tiny operations to other threads, which are busy with other chunks.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # The order of a YNNPACK sum, and so its last bit, depends on how many cores the process has.
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 _KEPT_KERNELS = 64
 _kernels: OrderedDict[Hashable, Any] = OrderedDict()
