@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
-from conftest import EXAMPLE_DATA
+from conftest import EXAMPLE_DATA, command_line, environment
 
 import tgisim as tg
 
@@ -106,6 +106,18 @@ def test_fit_then_simulate_its_folder(cli, tmp_path, joint_fit):
     assert saved["converged"] and saved["seconds"]["optimise"] < saved["seconds"]["run"]
     cli("simulate", "fit", "--replicates", 10, "--out", "again", "--no-report")
     assert json.loads((tmp_path / "again" / "run.json").read_text())["patients"] == 9000
+
+
+def test_a_second_run_takes_its_kernels_from_the_cache(tmp_path):
+    def run(out):
+        arguments = "simulate", "imvigor211", "--replicates", 10, "--no-report", "--out", out
+        cache = environment(TGISIM_CACHE=str(tmp_path / "cache"))
+        subprocess.run(command_line(*arguments), env=cache, cwd=tmp_path, check=True)
+        written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/*")}
+        return written, (tmp_path / out / "trials.csv").read_text()
+
+    first = run("first")
+    assert first[0] and run("second") == first
 
 
 def test_an_option_that_a_scenario_would_override_is_refused(cli, tmp_path):

@@ -20,7 +20,7 @@ import tgisim_kernels
 from jax.experimental import serialize_executable
 
 
-def cached(compile_kernel: Callable[[], Any], key: Any, device: Any) -> Any:
+def cached(compile_kernel: Callable[[], Any], key: Any, device: Any, args: tuple[Any, ...]) -> Any:
     """A kernel from the cache, or compiled and then stored. `key` holds all that shapes it."""
     folder = os.environ.get("TGISIM_CACHE")
     # A kernel that came from JAX's cache serialises without its code, so only one cache may run.
@@ -35,13 +35,16 @@ def cached(compile_kernel: Callable[[], Any], key: Any, device: Any) -> Any:
     with contextlib.suppress(Exception):
         checksum, content = (raw := path.read_bytes())[:32], raw[32:]
         if hashlib.sha256(content).digest() == checksum:
-            code, inputs, outputs = pickle.loads(content)
+            code, example = pickle.loads(content)
+            inputs, outputs = jax.tree.structure((args, {})), jax.tree.structure(example)
             return serialize_executable.deserialize_and_load(
                 code, inputs, outputs, backend=device.client, execution_devices=[device]
             )
     kernel = compile_kernel()
     with contextlib.suppress(Exception):
-        content = pickle.dumps(serialize_executable.serialize(kernel))
+        code, _, outputs = serialize_executable.serialize(kernel)
+        # An equinox module survives pickling, but its tree structure does not.
+        content = pickle.dumps((code, outputs.unflatten(range(outputs.num_leaves))))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(content).digest() + content)
     return kernel

@@ -111,7 +111,9 @@ class Compiler:
                 compiled = _kernels.get(key)
             if compiled is None:
                 with self._timed(), on_device(device):
-                    compiled = cached(compile_kernel, (function, static, structure, shapes), device)
+                    compiled = cached(
+                        compile_kernel, (function, static, structure, shapes), device, args
+                    )
             with _registry:
                 _kernels[key] = compiled
                 _kernels.move_to_end(key)
