@@ -1,7 +1,9 @@
 """One chunk of importance sampling: each patient's likelihood, score and posterior moments."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, final
 
 import jax
@@ -11,7 +13,7 @@ from jax import Array, lax
 from tgisim_kernels import draws
 from tgisim_kernels.derivatives import finite_or_zero
 from tgisim_kernels.lanes import add, once
-from tgisim_kernels.matrices import apply, cholesky, determinant, identity, multiply
+from tgisim_kernels.matrices import apply, cholesky, determinant, identity, multiply, transpose
 from tgisim_kernels.special import floored_log
 
 from tgisim.fitting._likelihood import IMPOSSIBLE, log_likelihood
@@ -104,6 +106,12 @@ def effect_names(model: Model) -> list[str]:
     return varying_parameters(model) or list(model.kinetics.parameters)[:1]
 
 
+def count_anchors(model: Model) -> int:
+    """The length of a frame's anchor."""
+    skewed = {n for o in model.organs for n, p in o.parameters.items() if p.box_cox is not None}
+    return len(effect_names(model)) + len(skewed)
+
+
 def run_chunks(
     layout: Layout, values: Array, subjects: Subjects, sampler: Sampler, key: Array
 ) -> tuple[Chunk, Placement]:
@@ -113,17 +121,15 @@ def run_chunks(
     wanted (which costs less than half), and the solver's step limit.
     """
     subjects, (frame, mixture) = jax.tree.map(lambda x: x[..., None], (subjects, sampler))
-    n_effects, n_slots, n_subjects, _ = frame.mean.shape
+    n_effects, n_slots, n_subjects, _ = frame.linear.shape
 
-    def population(values: Array) -> tuple[Any, tuple[Array, Array]]:
+    def population(values: Array) -> tuple[_Direct, Array, Array, Array]:
         return _population(layout.skeleton.fill(values), subjects, frame)
 
     # Each subject gets a copy of the parameters, so one reverse pass gives every subject's score.
     copies = jnp.broadcast_to(values[:, None, None], (len(values), n_subjects, 1))
-    (direct, shift, prior_factor, constant), pull, anchor = jax.vjp(
-        population, copies, has_aux=True
-    )
-    linear = frame.linear - apply(frame.precision, shift)
+    (direct, anchor, prior_factor, constant), pull = jax.vjp(population, copies)
+    linear = frame.linear - apply(frame.drag, anchor - frame.anchor)
     centre, stretch, _ = place(frame.precision, linear, prior_factor)
     to_z = jnp.concatenate([centre[:, None], stretch], axis=1)
     log_jacobian = jnp.log(determinant(stretch)) - 0.5 * n_effects * math.log(2 * math.pi)
@@ -156,7 +162,7 @@ def run_chunks(
         )
         d_direct = jax.tree.map(_like, d_direct, direct)
         score = pull(
-            (d_direct, -apply(frame.precision, d_linear), d_factor, jnp.ones_like(constant))
+            (d_direct, -apply(transpose(frame.drag), d_linear), d_factor, jnp.ones_like(constant))
         )
         result = Chunk(
             log_mean + constant,
@@ -175,7 +181,7 @@ def run_chunks(
     else:
         chunks = jax.vmap(chunk)(key[2] + jnp.arange(layout.n_chunks, dtype=key.dtype))
     return chunks, jax.tree.map(
-        lambda x: x[..., 0], Placement(prior_factor, centre, stretch, *anchor)
+        lambda x: x[..., 0], Placement(prior_factor, centre, stretch, anchor)
     )
 
 
@@ -184,7 +190,9 @@ def _like(cotangent: Array, primal: Array) -> Array:
     return cotangent if cotangent.shape == primal.shape else jnp.zeros_like(primal)
 
 
-def _population(model: Model, subjects: Subjects, frame: Frame) -> tuple[Any, tuple[Array, Array]]:
+def _population(
+    model: Model, subjects: Subjects, frame: Frame
+) -> tuple[_Direct, Array, Array, Array]:
     """From the population parameters to each subject's numbers."""
     dtype, names = frame.linear.dtype, effect_names(model)
     zero = jnp.zeros(subjects.number.shape, dtype)
@@ -214,17 +222,13 @@ def _population(model: Model, subjects: Subjects, frame: Frame) -> tuple[Any, tu
         if not all(any(set(pair) <= set(own) for own in labels) for pair in model.correlations):
             coupling, constant = _coupling(model, labels, subjects.organs, sd)
 
-    location = jnp.stack([cohort.location[name] + 0 * sd[0] for name in names])
-    box_cox = jnp.stack([cohort.box_cox.get(name, 0.0) + 0 * sd[0] for name in names])
-    shift = location - frame.location
-    if cohort.box_cox:
-        shift += skew(frame.mean, box_cox) - skew(frame.mean, frame.box_cox)
-        shift *= jnp.exp(jnp.clip(-frame.box_cox * frame.mean, -5, 5))
+    anchors = [*(cohort.location[name] for name in names), *cohort.box_cox.values()]
+    anchor = jnp.stack([x + 0 * sd[0] for x in anchors])
     if model.classes:
         shares = class_shares(model, dtype)
         share = add(jnp.where(subjects.latent_class == c, x, 0) for c, x in enumerate(shares))
         constant += jnp.where(share < 0, jnp.nan, floored_log(share))
-    return (_Direct(cohort, coupling), shift, prior_factor, constant), (location, box_cox)
+    return _Direct(cohort, coupling), anchor, prior_factor, constant
 
 
 def _coupling(
@@ -283,7 +287,10 @@ def _block(
 
     total, pull, parts = jax.vjp(conditional, direct, list(eta), has_aux=True)
     weights, log_mean = _normalise(total + add(own))
-    summarise = jax.jit(lambda: _summarise(v, own, responsibility, parts, weights, log_mean, pull))
+    to_anchor = functools.partial(_with_anchor, dict(zip(names, eta, strict=True)), direct.cohort)
+    summarise = jax.jit(
+        lambda: _summarise(v, own, responsibility, parts, weights, log_mean, pull, to_anchor)
+    )
     nothing = jax.tree.map(jnp.zeros_like, summarise.eval_shape())
     picked = None
     if layout.picking:
@@ -302,6 +309,7 @@ def _summarise(
     weights: Array,
     log_mean: Array,
     pull: Any,
+    to_anchor: Callable[[Array], Array],
 ) -> Any:
     (scans, events), (d_direct, pulled) = parts, pull(weights)
     # With several organs the product of their weights is too uneven to adapt each one to.
@@ -314,12 +322,24 @@ def _summarise(
     shares += [jnp.broadcast_to(weights, own.shape)] * (len(own) > 1)
     weighted_y = (jnp.stack(shares)[:, None] * y[None]).reshape(-1, *own.shape)
     scaled = jnp.clip(pulled * lax.rsqrt(jnp.maximum(weights, 1e-20))[None, None], -1e4, 1e4)
-    products = _products(weighted_y, y), _products(pulled, y), _products(scaled, scaled)
+    products = _products(weighted_y, y), _products(pulled, y), _products(scaled, to_anchor(scaled))
     lost = (~(add(scans) > IMPOSSIBLE)).astype(v.dtype) / v.shape[-1]
     sums = (
         x.sum(axis=-1, keepdims=True) for x in (own_weights**2, weights**2, lost, weights * events)
     )
     return d_direct, own_log_mean, (*products, *sums)
+
+
+def _with_anchor(etas: dict[str, Array], cohort: Cohort, gradient: Array) -> Array:
+    """The gradient in eta, and under it that in the frame's anchor where the two differ."""
+    if not cohort.box_cox:
+        return gradient
+    by_location, by_shape = dict(zip(etas, gradient, strict=True)), []
+    for name, shape in cohort.box_cox.items():
+        by_location[name] *= jnp.exp(jnp.clip(-shape * etas[name], -10, 10))
+        slope = jax.jvp(functools.partial(skew, etas[name]), (shape,), (jnp.ones_like(shape),))[1]
+        by_shape.append(by_location[name] * slope)
+    return jnp.stack([*gradient, *by_location.values(), *by_shape])
 
 
 def _products(left: Array, right: Array) -> Array:

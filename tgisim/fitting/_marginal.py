@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from tgisim.base.runtime import Compiler, as_arrays, on_device
-from tgisim.fitting._kernel import Chunk, Layout, Subjects, effect_names, run_chunks
+from tgisim.fitting._kernel import Chunk, Layout, Subjects, count_anchors, effect_names, run_chunks
 from tgisim.fitting._problem import Problem
 from tgisim.fitting._proposal import Moments, Placement, Sampler
 from tgisim.models import Solver
@@ -104,9 +104,8 @@ class _Group:
         )
         self.load(subjects)
         self.kernel: Any = None
-        self.use(
-            Sampler.from_prior(len(effect_names(problem.model)), self.n_slots, len(self.members))
-        )
+        rows = len(effect_names(problem.model)), count_anchors(problem.model)
+        self.use(Sampler.from_prior(*rows, self.n_slots, len(self.members)))
 
     def parts(self, tree: Any) -> list[Any]:
         tree = as_arrays(tree, self.machine.dtype)

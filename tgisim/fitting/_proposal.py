@@ -47,11 +47,10 @@ class Frame(NamedTuple):
 
     precision: Any
     linear: Any
-    mean: Any
-    """The posterior mean of eta when the frame was made."""
-    location: Any
-    """The individual parameters' location then. Eta must move against any change in it."""
-    box_cox: Any
+    anchor: Any
+    """The individual parameters' locations when the frame was made, then any Box-Cox shapes."""
+    drag: Any
+    """How much `linear` falls as the anchor moves. Without Box-Cox effects it is the precision."""
 
 
 class Mixture(NamedTuple):
@@ -70,8 +69,7 @@ class Placement(NamedTuple):
     prior_factor: Any
     centre: Any
     stretch: Any
-    location: Any
-    box_cox: Any
+    anchor: Any
 
     def eta(self, v: Any) -> Any:
         """The random effects at a point."""
@@ -84,6 +82,7 @@ class Moments(NamedTuple):
     yy: Any
     gy: Any
     gg: Any
+    """With Box-Cox effects, more columns hold g times the gradient in the frame's anchor."""
     component_yy: Any
     """For each adapting component, under its responsibilities and the slot's own weights."""
     squared_weights: Any
@@ -94,7 +93,9 @@ def place(precision: Any, linear: Any, prior_factor: Any) -> tuple[Any, Any, Any
     """The posterior of z: its mean, a square root of its covariance, and that root's inverse."""
     lifted = transpose(prior_factor)
     information = multiply(multiply(lifted, precision), prior_factor) + identity(precision)
-    factor, inverse = cholesky(information)
+    # An upper triangular root. With a lower one, draws would turn about the mean whenever a
+    # correlation moves, and so fall off a posterior that is thin and curved.
+    factor, inverse = (root[::-1, ::-1] for root in cholesky(information[::-1, ::-1]))
     stretch = transpose(inverse)
     return apply(stretch, apply(inverse, apply(lifted, linear))), stretch, transpose(factor)
 
@@ -116,7 +117,8 @@ def score_of_placement(
     whitened = multiply(transpose(d_to_z), stretch)
     d_lifted = apply(stretch, whitened[0])
     # The derivative of a Cholesky factor; the identity is that of the log Jacobian.
-    half = (whitened[1:] + identity(stretch)) * (lower_triangle(stretch) - identity(stretch) / 2)
+    upper = transpose(lower_triangle(stretch)) - identity(stretch) / 2
+    half = (whitened[1:] + identity(stretch)) * upper
     d_information = multiply(multiply(stretch, half), transpose(stretch)) + outer(d_lifted, centre)
     d_factor = multiply(moments.gy, transpose(to_z)) + outer(linear, d_lifted)
     d_factor -= multiply(
@@ -160,7 +162,7 @@ class Sampler(NamedTuple):
     mixture: Mixture
 
     @staticmethod
-    def from_prior(n_effects: int, n_slots: int, n_patients: int) -> "Sampler":
+    def from_prior(n_effects: int, n_anchors: int, n_slots: int, n_patients: int) -> "Sampler":
         """Two components, half an SD to either side of the prior's mean."""
         vector = np.zeros((n_effects, n_slots, n_patients))
         unit = np.zeros((n_effects, *vector.shape)) + np.eye(n_effects)[..., None, None]
@@ -168,7 +170,8 @@ class Sampler(NamedTuple):
         mixture = _mixture(
             np.stack([signs, -signs], 1), np.stack([unit, unit], 2), vector, unit, unit
         )
-        return Sampler(Frame(0 * unit, vector, vector, vector, vector), mixture)
+        drag = np.zeros((n_effects, n_anchors, n_slots, n_patients))
+        return Sampler(Frame(0 * unit, vector, drag[0], drag), mixture)
 
     def adapted(self, at: Placement, moments: Moments, hasty: bool) -> "Sampler":
         """One weighted EM step for the components, and a new frame, from draws placed `at`."""
@@ -182,11 +185,10 @@ class Sampler(NamedTuple):
         mean = mean + n / (n + n_prior - 4) * (found_mean - mean)
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
-        precision = 0.4 * self.frame.precision + 0.6 * moments.gg
+        precision = 0.4 * self.frame.precision + 0.6 * moments.gg[:, : len(mean)]
+        drag = 0.4 * self.frame.drag + 0.6 * moments.gg[:, -len(at.anchor) :]
         eta = at.eta(moments.yy[1:, 0])
-        frame = Frame(
-            precision, moments.gy[:, 0] + apply(precision, eta), eta, at.location, at.box_cox
-        )
+        frame = Frame(precision, moments.gy[:, 0] + apply(precision, eta), at.anchor, drag)
         centre, stretch, shrink = place(precision, frame.linear, at.prior_factor)
         # From the old coordinates to the new ones.
         turn, offset = multiply(shrink, at.stretch)[:, :, None], apply(shrink, at.centre - centre)
