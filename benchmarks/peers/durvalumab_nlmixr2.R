@@ -27,15 +27,16 @@ model <- function() {
     growth <- exp(log_growth + growth_liver * LIVER + eta_growth)
     kill <- exp(log_kill + kill_ic * IC + kill_base * LOGBASE + eta_kill)
     delay <- exp(log_delay + eta_delay)
-    size(0) <- BASE
+    # The state is the change in 1 / size, because SAEM diverges if a covariate sets the initial state.
     x <- 3 * t / delay
-    d/dt(size) <- growth * size - kill * size * size * (1 - exp(-x) * (1 + x + x * x / 2))
+    d/dt(change) <- kill * (1 - exp(-x) * (1 + x + x * x / 2)) - growth * (1 / BASE + change)
+    size <- 1 / (abs(1 / BASE + change) + 1e-7)
     size ~ add(add_sd)
   })
 }
 
-control <- function(...) saemControl(handleUninformativeEtas = FALSE, calcTables = FALSE, print = 0,
-                                     rxControl = rxode2::rxControl(rtol = 1e-4, atol = 1e-6), ...)
+control <- function(...) saemControl(handleUninformativeEtas = FALSE, calcTables = FALSE, covMethod = "", print = 0,
+                                     rxControl = rxode2::rxControl(rtol = 1e-4, atol = 1e-8), ...)
 # A near-empty fit compiles and caches the model, so the real one is timed warm.
 invisible(try(nlmixr2(model, data[data$ID %in% head(unique(data$ID), 30), ], "saem", control(nBurn = 2, nEm = 2))))
 seconds <- system.time(fit <- nlmixr2(model, data, "saem", control()))[["elapsed"]]

@@ -2,7 +2,7 @@
 
 from tgisim.fitting._curves import size_curves
 from tgisim.fitting._fit import estimate, fit, machine_for
-from tgisim.fitting._marginal import Machine
+from tgisim.fitting._group import Machine
 from tgisim.fitting._optimiser import Stopping
 from tgisim.fitting._posterior import PosteriorDraws, posterior_draws
 from tgisim.fitting._problem import covariate_table, pose

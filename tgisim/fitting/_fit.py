@@ -31,8 +31,9 @@ from tgisim.fitting._closing import (
     uncertainty,
 )
 from tgisim.fitting._curves import metric_values
+from tgisim.fitting._group import Machine
 from tgisim.fitting._individuals import individual_estimates
-from tgisim.fitting._marginal import Machine, Marginal
+from tgisim.fitting._marginal import Marginal
 from tgisim.fitting._optimiser import (
     BROKEN,
     Maximum,

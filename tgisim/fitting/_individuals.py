@@ -8,6 +8,7 @@ import pandas as pd
 from tgisim_kernels.matrices import apply, multiply, outer, transpose
 
 from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.fitting._group import Copies
 from tgisim.fitting._kernel import effect_names
 from tgisim.fitting._marginal import Evaluation, Marginal
 from tgisim.fitting._proposal import Mixture, Placement
@@ -90,12 +91,14 @@ def _modes(
     spreads: list[Any],
 ) -> list[np.ndarray]:
     """Climb from the posterior means by BFGS, with proposals shrunk to single points."""
-    samplers = [group.sampler for group in marginal.groups]
+    before = marginal.snapshot()
+    samplers = [sampler for sampler, _ in before]
 
     def evaluate(points: list[Any]) -> list[tuple[np.ndarray, np.ndarray]]:
         for group, sampler, point in zip(marginal.groups, samplers, points, strict=True):
             mean, *rest = (np.zeros_like(x) for x in sampler.mixture)
-            group.use(sampler._replace(mixture=Mixture(mean + point[:, None], *rest)))
+            mixture = Mixture(mean + point[:, None], *rest)
+            group.use(sampler._replace(mixture=mixture), Copies.one_each(len(group.members)))
         raw = marginal.evaluate(values, marginal.fresh_chunks(1)).raw
         results = []
         for (chunk, _), at, point in zip(raw, placements, points, strict=True):
@@ -137,6 +140,5 @@ def _modes(
                 np.where(better, slope, current[g][1]),
             )
             lengths[g] = np.where(better, np.minimum(2 * lengths[g], 1), 0.3 * lengths[g])
-    for group, sampler in zip(marginal.groups, samplers, strict=True):
-        group.use(sampler)
+    marginal.restore(before, marginal.fresh_chunks(1).stop)
     return points

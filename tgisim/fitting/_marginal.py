@@ -1,38 +1,24 @@
 """The marginal likelihood of a trial, by adaptive importance sampling."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, final
+from typing import Any, final
 
 import jax
 import numpy as np
 
-from tgisim.base.runtime import Compiler, as_arrays, on_device
-from tgisim.fitting._kernel import Chunk, Layout, Subjects, count_anchors, effect_names, run_chunks
+from tgisim.fitting._group import Copies, Group, Machine
+from tgisim.fitting._kernel import Chunk
 from tgisim.fitting._problem import Problem
 from tgisim.fitting._proposal import Moments, Placement, Sampler
-from tgisim.models import Solver
 
 DRAWS_PER_CHUNK = 128
-_CPU_BLOCK = 16
-_CPU_PART = 512
-_GPU_CHUNKS = 8
+# A patient who gets fewer effective draws than this from a chunk is given more lanes.
+_WANTED_SAMPLE_SIZE = 32
 # A block waits for its wildest draw, which has no weight. So the search starts with few ODE steps
 # between scans, and a fit checks at its maximum that more would change nothing.
 _SEARCH_STEPS = 24
-
-
-class Machine(NamedTuple):
-    """Where and how the kernels run."""
-
-    device: Any
-    dtype: np.dtype
-    solver: Solver
-    seed: np.ndarray
-    compiler: Compiler
-    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-    """Like the built-in `map`, but over threads."""
 
 
 @final
@@ -47,15 +33,21 @@ class Evaluation:
     """[chunks, parameters, patients]. Their squares sum to the scores' Monte Carlo variance."""
     by_chunk: np.ndarray
     """[chunks, patients]: each chunk's own log likelihood."""
-    sample_size: np.ndarray
-    """The effective number of draws."""
+    squared_weights: np.ndarray
+    """[classes, patients]: the sum of the squares of the patient's normalised weights."""
     class_probabilities: np.ndarray
+    copies: list[Copies]
     on_device: list[list[list[tuple[Chunk, Placement]]]]
     """The kernels' results by group, part and call."""
 
+    @property
+    def sample_size(self) -> np.ndarray:
+        """The effective number of draws."""
+        return 1 / self.squared_weights.sum(axis=0)
+
     @cached_property
     def raw(self) -> list[tuple[Chunk, Placement]]:
-        """Each group's chunks and placement."""
+        """Each group's chunks and placement, by lane."""
         return [
             _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
             for parts in jax.device_get(self.on_device)
@@ -65,81 +57,6 @@ class Evaluation:
     def lost(self) -> float:
         """The share of draws whose solve failed or overflowed."""
         return float(np.mean([chunk.lost.mean() for chunk, _ in self.raw]))
-
-
-@final
-class _Group:
-    """Subjects with one number of slots, split in equal parts that threads can share."""
-
-    def __init__(
-        self,
-        members: np.ndarray,
-        subjects: Subjects,
-        problem: Problem,
-        machine: Machine,
-        n_draws: int,
-        picking: bool,
-    ) -> None:
-        on_cpu = machine.device.platform == "cpu"
-        n_parts = 1
-        if on_cpu and len(members) > 8 * _CPU_BLOCK and n_draws > 1:
-            n_parts = 2 * -(-len(members) // (2 * _CPU_PART))
-        self.size = -(-len(members) // (n_parts * _CPU_BLOCK)) * _CPU_BLOCK
-        # A block runs as long as its longest patient, so alike patients go together, and blocks
-        # are dealt out in turn.
-        members = members[np.argsort(subjects.n_intervals[members], kind="stable")]
-        padding = n_parts * self.size - len(members)
-        order = (
-            np.arange(n_parts * self.size).reshape(-1, n_parts, _CPU_BLOCK).swapaxes(0, 1).ravel()
-        )
-        self.members = np.pad(members, (padding, 0), mode="edge")[order]
-        self.real = order >= padding
-        self.n_slots = int((subjects.organs[:, members] >= 0).sum(axis=0).max())
-        self.machine, self.n_parts = machine, n_parts
-        self.organs = subjects.organs[: self.n_slots, self.members]
-        block = _CPU_BLOCK if on_cpu and n_draws > 1 else self.size
-        n_chunks = 1 if on_cpu or n_draws == 1 else _GPU_CHUNKS
-        self.layout = Layout(
-            problem.model.skeleton(), machine.solver, block, n_draws, n_chunks, picking
-        )
-        self.load(subjects)
-        self.kernel: Any = None
-        rows = len(effect_names(problem.model)), count_anchors(problem.model)
-        self.use(Sampler.from_prior(*rows, self.n_slots, len(self.members)))
-
-    def parts(self, tree: Any) -> list[Any]:
-        tree = as_arrays(tree, self.machine.dtype)
-        starts = range(0, len(self.members), self.size)
-        parts = [jax.tree.map(lambda x, at=at: x[..., at : at + self.size], tree) for at in starts]
-        with on_device(self.machine.device):
-            return jax.device_put(parts, self.machine.device)
-
-    def load(self, subjects: Subjects) -> None:
-        own, slots = jax.tree.map(lambda x: x[..., self.members], subjects), slice(self.n_slots)
-        timeline = own.timeline._replace(
-            readings=own.timeline.readings[:, slots], observed=own.timeline.observed[:, slots]
-        )
-        own = own._replace(organs=own.organs[slots], sampled=own.sampled[slots], timeline=timeline)
-        self.subjects = self.parts(own)
-
-    def use(self, sampler: Sampler) -> None:
-        self.sampler, self.samplers = sampler, self.parts(sampler)
-
-    def compile(self, values: np.ndarray) -> None:
-        arguments = values, self.subjects[0], self.samplers[0], np.zeros(5, np.uint32)
-        self.kernel = self.machine.compiler.kernel(
-            run_chunks, self.layout, self.machine.device, *arguments
-        )
-
-    def run(self, values: np.ndarray, part: int, number: int, value_only: bool, steps: int) -> Any:
-        key = np.array([*self.machine.seed, number, value_only, steps], np.uint32)
-        with on_device(self.machine.device):
-            chunk, placement = self.kernel(values, self.subjects[part], self.samplers[part], key)
-        # Only what every caller reads is fetched now; `Evaluation.raw` fetches the rest.
-        return jax.device_get(chunk[: 1 if value_only else 3]), None if value_only else (
-            chunk,
-            placement,
-        )
 
 
 @final
@@ -155,7 +72,7 @@ class Marginal:
         # Most patients have few of the organs, so each number of slots gets its own kernel.
         kinds = np.minimum((subjects.organs >= 0).sum(axis=0), 3)
         self.groups = [
-            _Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws, picking)
+            Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws, picking)
             for kind in np.unique(kinds)
         ]
         self.fewest_chunks = self.groups[0].layout.n_chunks
@@ -170,15 +87,15 @@ class Marginal:
             group.load(subjects)
         self._compile()
 
-    def snapshot(self) -> list[Sampler]:
-        """The proposals as they are now."""
-        return [group.sampler for group in self.groups]
+    def snapshot(self) -> list[tuple[Sampler, Copies]]:
+        """The proposals and their lanes as they are now."""
+        return [(group.sampler, group.copies) for group in self.groups]
 
-    def restore(self, samplers: Sequence[Sampler], next_chunk: int) -> None:
+    def restore(self, snapshot: Sequence[tuple[Sampler, Copies]], next_chunk: int) -> None:
         """Go back to a snapshot, and draw from a given chunk on, whatever has been done since."""
         self._next_chunk = next_chunk
-        for group, sampler in zip(self.groups, samplers, strict=True):
-            group.use(sampler)
+        for group, state in zip(self.groups, snapshot, strict=True):
+            group.use(*state)
 
     def _compile(self) -> None:
         values = np.zeros(len(self.problem.model.values), self.machine.dtype)
@@ -204,16 +121,20 @@ class Marginal:
         """The first fields of `Chunk` as [classes, chunks, ..., patients], and the whole results."""
         values, firsts = values.astype(self.machine.dtype), chunks[:: self.fewest_chunks]
         tasks = [
-            (g, part, first) for g in self.groups for part in range(g.n_parts) for first in firsts
+            (g, part, first)
+            for g in self.groups
+            for part in range(len(g.subjects))
+            for first in firsts
         ]
         done = iter(
             self.machine.map(
                 lambda t: t[0].run(values, t[1], t[2], value_only, self.step_limit), tasks
             )
         )
-        results = [[[next(done) for _ in firsts] for _ in range(g.n_parts)] for g in self.groups]
+        results = [[[next(done) for _ in firsts] for _ in g.subjects] for g in self.groups]
         fetched = [
-            _joined([_joined([x for x, _ in part], 0) for part in parts], -1) for parts in results
+            _merged(g.copies, *_joined([_joined([x for x, _ in part], 0) for part in parts], -1))
+            for g, parts in zip(self.groups, results, strict=True)
         ]
         fields = [
             np.moveaxis(self.by_patient(field), -1, 0) for field in zip(*fetched, strict=True)
@@ -221,11 +142,18 @@ class Marginal:
         return fields, [[[whole for _, whole in part] for part in parts] for parts in results]
 
     def adapt(self, evaluation: Evaluation, hasty: bool) -> None:
-        """Fit the proposals to an evaluation's draws. `hasty` forgets the old ones sooner."""
+        """Fit the proposals to an evaluation's draws. `hasty` forgets the old ones sooner.
+
+        Otherwise the lanes are shared out again too.
+        """
         if self.exact:
             return
-        for group, (moments, placement) in zip(
-            self.groups, self.posteriors(evaluation), strict=True
+        with np.errstate(all="ignore"):
+            # The draws that one effective draw costs, in a class that matters.
+            cost = evaluation.squared_weights / evaluation.class_probabilities
+        wanted = (cost * len(evaluation.by_chunk) * _WANTED_SAMPLE_SIZE).T.ravel()
+        for group, copies, (moments, placement) in zip(
+            self.groups, evaluation.copies, self.posteriors(evaluation), strict=True
         ):
             with np.errstate(all="ignore"):
                 new = group.sampler.adapted(placement, moments, hasty)
@@ -236,13 +164,23 @@ class Marginal:
                 new = jax.tree.map(
                     lambda a, b, sound=sound: np.where(sound, a, b), new, group.sampler
                 )
-            group.use(new)
+            lanes = (
+                None
+                if hasty or group.layout.picking
+                else group.copies_for(wanted[group.members] * copies.counts)
+            )
+            group.use(new, lanes)
 
     def posteriors(self, evaluation: Evaluation) -> list[tuple[Moments, Placement]]:
-        """Each group's moments, pooled over the chunks."""
+        """Each group's moments, pooled over the chunks and each member's lanes."""
         pooled = []
-        for chunk, placement in evaluation.raw:
-            shares, own = softmax(chunk.log_likelihood)[0], softmax(chunk.slot_log_likelihood)[0]
+        for (chunk, placement), copies in zip(evaluation.raw, evaluation.copies, strict=True):
+            shares, own = (
+                in_chunk * copies.shares(total)[0]
+                for in_chunk, total in map(
+                    softmax, (chunk.log_likelihood, chunk.slot_log_likelihood)
+                )
+            )
             yy, gy, gg = (
                 np.einsum("c...u,cu->...u", x, shares.astype(x.dtype)) for x in chunk.moments[:3]
             )
@@ -255,6 +193,8 @@ class Marginal:
                 ),
                 (own**2 * chunk.moments.squared_weights).sum(axis=0),
             )
+            placement = Placement(*(x[..., : len(copies.counts)] for x in placement))
+            moments = Moments(*map(copies.total, moments))
             pooled.append(jax.tree.map(lambda x: x.astype(float), (moments, placement)))
         return pooled
 
@@ -289,10 +229,23 @@ class Marginal:
                 pooled,
                 np.sqrt(n_chunks / max(n_chunks - 1, 1)) * shares[:, None] * (score - pooled),
                 by_chunk,
-                1 / ((in_chunk * shares) ** 2 * squares).sum(axis=(0, 1)),
+                ((in_chunk * shares) ** 2 * squares).sum(axis=1),
                 (in_chunk * shares).sum(axis=1),
+                [group.copies for group in self.groups],
                 results,
             )
+
+
+def _merged(copies: Copies, logs: np.ndarray, *rest: np.ndarray) -> list[np.ndarray]:
+    """The first fields of `Chunk`, from lanes to members."""
+    if len(copies.source) == len(copies.counts):
+        return [logs, *rest]
+    with np.errstate(all="ignore"):
+        shares, log_mean = copies.shares(logs)
+        if not rest:
+            return [log_mean]
+        score = np.where(shares[:, None] > 0, shares[:, None] * rest[0], 0)
+        return [log_mean, copies.total(score), copies.total(shares**2 * rest[1])]
 
 
 def _joined(trees: Sequence[Any], axis: int) -> Any:

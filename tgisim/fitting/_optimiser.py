@@ -13,8 +13,9 @@ import jax
 import numpy as np
 
 from tgisim.base.runtime import find_devices, on_device
+from tgisim.fitting._group import Machine
 from tgisim.fitting._likelihood import IMPOSSIBLE
-from tgisim.fitting._marginal import DRAWS_PER_CHUNK, Evaluation, Machine, Marginal
+from tgisim.fitting._marginal import DRAWS_PER_CHUNK, Evaluation, Marginal
 from tgisim.fitting._space import Space
 
 _WARM_UP_CHUNKS = 4

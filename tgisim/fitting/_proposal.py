@@ -183,6 +183,8 @@ class Sampler(NamedTuple):
         mean, factor = self.mixture.mean[:, :2], self.mixture.factor[:, :, :2] / _LOGISTIC_SCALE
         covariance = multiply(factor, transpose(factor))
         mean = mean + n / (n + n_prior - 4) * (found_mean - mean)
+        # One dominant draw means a posterior far narrower than the proposal.
+        n_prior = np.where(size < 2, 2, n_prior)
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
         precision = 0.4 * self.frame.precision + 0.6 * moments.gg[:, : len(mean)]

@@ -6,7 +6,8 @@ import numpy as np
 
 from tgisim.fitting._closing import refine
 from tgisim.fitting._fit import MOST_SPLITS
-from tgisim.fitting._marginal import Machine, Marginal
+from tgisim.fitting._group import Machine
+from tgisim.fitting._marginal import Marginal
 from tgisim.fitting._optimiser import Objective, Stopping, maximise, settle
 from tgisim.fitting._problem import Problem, pose
 from tgisim.fitting._result import Fit

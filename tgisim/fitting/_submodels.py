@@ -13,7 +13,8 @@ import numpy as np
 from tgisim.base.errors import InputError
 from tgisim.data import TrialData
 from tgisim.fitting._closing import Uncertainty, uncertainty
-from tgisim.fitting._marginal import Machine, softmax
+from tgisim.fitting._group import Machine
+from tgisim.fitting._marginal import softmax
 from tgisim.fitting._optimiser import RIDGE, Objective, Point, Stopping, climb, maximise
 from tgisim.fitting._problem import pose
 from tgisim.fitting._refits import adapted_objective
