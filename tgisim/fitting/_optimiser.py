@@ -255,18 +255,18 @@ def climb(
             break
         for _ in range(5):
             trial = objective.at(np.clip(point.theta + basis @ step, lower, upper), chunks)
-            if trial.log_likelihood > point.log_likelihood + 0.05 * max(
-                (trial.theta - point.theta) @ point.gradient, 0
-            ):
+            promised = max((trial.theta - point.theta) @ point.gradient, 0)
+            risen = trial.log_likelihood > point.log_likelihood + 0.05 * promised
+            if risen or promised < negligible / 2:
                 break
             step = 0.35 * step
-        else:
+        if not risen:
             break
         rise = 2 * (trial.log_likelihood - point.log_likelihood)
         point, position, theta = trial, position + step, trial.theta
         if (
             _typical_size(point.evaluation) < 0.5 * _typical_size(first.evaluation)
-            or rise < 0.1 * negligible
+            or rise < 0.25 * negligible
         ):
             break
     return theta, 2 * (point.log_likelihood - first.log_likelihood) + trusted, point
