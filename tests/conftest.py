@@ -1,3 +1,5 @@
+import contextlib
+import io
 import os
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import jax
 import pytest
 
 import tgisim as tg
+import tgisim.cli
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE_DATA = ROOT / "examples" / "data"
@@ -50,16 +53,27 @@ def environment(**extra):
 
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the real command in a scratch folder, and checks its exit status."""
+    """Runs a command in a scratch folder, and checks its exit status.
+
+    It shares this process's compiled kernels, unless it is given an environment of its own.
+    """
+
+    def here(arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            contextlib.chdir(tmp_path),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as stop,
+        ):
+            tgisim.cli.run(list(map(str, arguments)))
+        return subprocess.CompletedProcess(
+            arguments, stop.value.code, out.getvalue(), err.getvalue()
+        )
 
     def run(*arguments, status=0, **env):
-        done = subprocess.run(
-            command_line(*arguments),
-            cwd=tmp_path,
-            env=environment(**env),
-            capture_output=True,
-            text=True,
-        )
+        options = {"cwd": tmp_path, "env": environment(**env), "capture_output": True, "text": True}
+        done = subprocess.run(command_line(*arguments), **options) if env else here(arguments)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -61,23 +62,67 @@ def test_shards_merge_into_the_whole(cli, tmp_path, expected):
         tg.merge_campaigns([tmp_path / "whole", tmp_path / "other"], tmp_path / "mixed")
 
 
+def wait_for_a_new_chunk(chunks, running):
+    before = len(list(chunks.glob("*.npz")))
+    while len(list(chunks.glob("*.npz"))) == before and running():
+        time.sleep(0.005)
+
+
 def test_a_run_killed_at_random_moments_resumes(cli, tmp_path):
     generator, chunks = random.Random(0), tmp_path / "out" / "chunks"
-    arguments, kills = [*COMMAND, "--replicates", 20 * REPLICATES, "--out", tmp_path / "out"], 0
+    arguments = [*COMMAND, "--replicates", 20 * REPLICATES, "--out", tmp_path / "out"]
+    # Forking from a server that has imported everything saves most of each start.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tgisim.cli", "tgisim.study"])
+    code = (
+        f"import os, tgisim.cli; os.environ['TGISIM_CACHE'] = {environment()['TGISIM_CACHE']!r};"
+        f"tgisim.cli.run({list(map(str, arguments))!r})"
+    )
     for _ in range(20):
-        before = len(list(chunks.glob("*.npz")))
-        process = subprocess.Popen(
-            command_line(*arguments), env=environment(), stdout=subprocess.DEVNULL
-        )
-        while len(list(chunks.glob("*.npz"))) == before and process.poll() is None:
-            time.sleep(0.005)
+        process = context.Process(target=exec, args=(code,))
+        process.start()
+        wait_for_a_new_chunk(chunks, process.is_alive)
         time.sleep(generator.uniform(0, 0.1))
-        process.send_signal(signal.SIGKILL)
-        kills += process.wait() == -signal.SIGKILL
-    assert kills == 20
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
     done = max(int(path.stem.split("-")[-1]) for path in chunks.glob("*.npz"))
     cli(*arguments, "--replicates", done + 100)
     assert_folder_holds(tmp_path / "out", run(replicates=done + 100).to_frame())
+
+
+def test_ctrl_c_stops_a_run_without_a_traceback_and_keeps_its_chunks(cli, tmp_path, expected):
+    command = command_line(*COMMAND, "--replicates", 10**7, "--out", tmp_path / "out")
+    process = subprocess.Popen(
+        command,
+        env=environment(),
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run in the background passes on that it ignores the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    wait_for_a_new_chunk(tmp_path / "out" / "chunks", lambda: process.poll() is None)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/chunks/*")}
+    cli(*COMMAND, "--out", "out")
+    assert kept and kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert_folder_holds(tmp_path / "out", expected)
+
+
+def test_a_folder_keeps_only_the_columns_that_its_results_depend_on(tmp_path, expected):
+    study = tg.load_study("imvigor211")
+    pool = study.design.population.assign(surname="Confidential", new_lesion_time=1.0)
+    trials = tg.simulate(study.model, study.design.replace(population=pool), replicates=5, seed=3)
+    trials.save(tmp_path)
+    assert not [path for path in tmp_path.rglob("*.*") if b"Confidential" in path.read_bytes()]
+    again = tg.load_campaign(tmp_path).trial(1500)
+    assert tg.analyse_trial(again, study.design).hazard_ratio == pytest.approx(
+        expected.hazard_ratio[1500], rel=1e-5
+    )
+    # A pool's own outcomes never pass for those of a simulated trial.
+    assert {"surname", "new_lesion_time"} & set(trials.trial(0).patients) == {"surname"}
 
 
 def test_two_runs_can_share_a_folder(tmp_path, expected):

@@ -1,14 +1,16 @@
 """The commands, run as users run them."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from conftest import EXAMPLE_DATA, command_line, environment
+from conftest import EXAMPLE_DATA
 
 import tgisim as tg
+from tgisim.base import kernel_cache
 
 
 def test_help_and_import_load_no_jax():
@@ -105,19 +107,28 @@ def test_fit_then_simulate_its_folder(cli, tmp_path, joint_fit):
     assert estimates.estimate.tolist() == pytest.approx(joint_fit.estimates.tolist())
     assert saved["converged"] and saved["seconds"]["optimise"] < saved["seconds"]["run"]
     cli("simulate", "fit", "--replicates", 10, "--out", "again", "--no-report")
+    assert "[uncertainty]" in cli("design", "imvigor211", "--uncertainty", status=2).stderr
     assert json.loads((tmp_path / "again" / "run.json").read_text())["patients"] == 9000
 
 
-def test_a_second_run_takes_its_kernels_from_the_cache(tmp_path):
+def test_a_second_run_takes_its_kernels_from_the_cache(cli, tmp_path):
     def run(out):
         arguments = "simulate", "imvigor211", "--replicates", 10, "--no-report", "--out", out
-        cache = environment(TGISIM_CACHE=str(tmp_path / "cache"))
-        subprocess.run(command_line(*arguments), env=cache, cwd=tmp_path, check=True)
-        written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/*")}
-        return written, (tmp_path / out / "trials.csv").read_text()
+        log = cli(*arguments, TGISIM_CACHE=str(tmp_path / "cache"), JAX_LOG_COMPILES="1").stderr
+        return "run_batch" in log, (tmp_path / out / "trials.csv").read_text()
 
-    first = run("first")
-    assert first[0] and run("second") == first
+    compiled, trials = run("first")
+    assert compiled and run("second") == (False, trials)
+
+
+def test_the_cache_drops_its_oldest_kernels_and_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "MOST_BYTES", 25)
+    names = [*(f"{number:064x}.kernel" for number in range(4)), "notes.kernel"]
+    for age, name in enumerate(names):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (1000 - age, 1000 - age))
+    kernel_cache._prune(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {*names[:2], "notes.kernel"}
 
 
 def test_an_option_that_a_scenario_would_override_is_refused(cli, tmp_path):

@@ -1,5 +1,6 @@
 """Interim forecasts and early go or no-go."""
 
+import dataclasses
 import json
 import math
 
@@ -84,6 +85,19 @@ def test_forecasts_name_what_they_lack(trial, synthetic):
         tg.forecast(CONSTANT, trial, DESIGN.replace(patients=300), date=15, refit=False)
 
 
+def test_a_blinded_trial_forecasts_its_dates_and_no_verdict(trial):
+    blinded = dataclasses.replace(trial, patients=trial.patients.drop(columns="arm"), arms=())
+    with pytest.raises(tg.InputError, match="give the design one arm"):
+        tg.forecast(CONSTANT, blinded, DESIGN, date=15, refit=False)
+    dates = [
+        tg.forecast(
+            CONSTANT, data, design, date=15, refit=False, events=120
+        ).event_dates.date.mean()
+        for data, design in ((blinded, DESIGN.replace(arms="all")), (trial, DESIGN))
+    ]
+    assert dates[0] == pytest.approx(dates[1], abs=0.1)
+
+
 def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
     data = tg.load_study("imvigor211").simulate(replicates=1).trial(0)
     data.scans.to_csv(tmp_path / "scans.csv", index=False)
@@ -107,7 +121,7 @@ def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
     assert ratio["lower_95"] < final < ratio["upper_95"] < ratio["lower_95"] + 0.12
 
 
-def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio():
+def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
     def model(ratio):
         growth = tg.Parameter(0.004, sd=0.5, effects=[tg.Effect("arm", math.log(ratio))])
         return tg.Model(
@@ -141,3 +155,15 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio():
     table = rates.to_frame().set_index("measure")
     assert table.correct_go["growth_ratio"] > 0.8 > 0.25 > table.false_go["growth_ratio"]
     assert (rates.to_frame(false_go=0.1).false_go <= 0.1).all()
+    # The refits' own errors are those of the estimates' spread.
+    errors = np.log(rates.trials.growth_ratio_upper / rates.trials.growth_ratio) / stats.norm.ppf(
+        0.9
+    )
+    spread = np.log(rates.trials.growth_ratio).groupby(rates.trials.truth).std().mean()
+    assert errors.mean() == pytest.approx(spread, rel=0.4)
+
+    for name, each in (("go_no_go", result), ("go_rates", rates)):
+        each.save(tmp_path / name)
+        tg.write_report(each, tmp_path / name / "report.html")
+        saved = pd.read_csv(tmp_path / name / "summary.csv")
+        pd.testing.assert_frame_equal(saved, each.to_frame(), check_dtype=False)

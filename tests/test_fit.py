@@ -125,6 +125,13 @@ def test_a_fit_does_not_depend_on_row_order_ids_or_arm_labels(tumour_fit, synthe
     assert ((fit.estimates - tumour_fit.estimates).abs() / fit.se).max() < 1e-3
 
 
+def test_a_fit_changes_with_the_time_unit_only_as_its_units_do(tumour_fit, synthetic):
+    model = tg.build_model("stgi", effects=["kill:arm", "decay:arm"])
+    weekly = tg.fit(model, synthetic.in_unit("week")).estimates
+    weekly[["growth", "kill", "decay"]] /= 7
+    assert ((weekly - tumour_fit.estimates).abs() / tumour_fit.se).max() < 0.3
+
+
 def test_a_saved_fit_loads_equal_and_simulates(joint_fit, tmp_path):
     joint_fit.save(tmp_path)
     loaded = tg.load_fit(tmp_path)

@@ -24,10 +24,13 @@ _EXPORTS = {
     "study": "Study bundled_studies load_campaign load_fit load_study merge_campaigns write_study",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-__all__ = ["__version__", *_HOMES]
+_PACKAGES = ("diagnostics", "extrapolation", "prognostic")
+__all__ = ["__version__", *_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"tgisim.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tgisim' has no attribute {name!r}")
     return getattr(importlib.import_module(f"tgisim.{_HOMES[name]}"), name)

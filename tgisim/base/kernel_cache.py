@@ -19,6 +19,8 @@ import jax
 import tgisim_kernels
 from jax.experimental import serialize_executable
 
+MOST_BYTES = 2**30
+
 
 def cached(compile_kernel: Callable[[], Any], key: Any, device: Any, args: tuple[Any, ...]) -> Any:
     """A kernel from the cache, or compiled and then stored. `key` holds all that shapes it."""
@@ -30,12 +32,14 @@ def cached(compile_kernel: Callable[[], Any], key: Any, device: Any, args: tuple
         identity = pickle.dumps((key, device.device_kind, device.id, _environment()))
     except (pickle.PicklingError, AttributeError, TypeError):
         return compile_kernel()
-    path = Path(folder) / hashlib.sha256(identity).hexdigest()
+    path = Path(folder) / f"{hashlib.sha256(identity).hexdigest()}.kernel"
     # A missing, damaged or foreign entry fails in many ways, and all mean: compile it again.
     with contextlib.suppress(Exception):
         checksum, content = (raw := path.read_bytes())[:32], raw[32:]
         if hashlib.sha256(content).digest() == checksum:
             code, example = pickle.loads(content)
+            with contextlib.suppress(OSError):
+                path.touch()
             inputs, outputs = jax.tree.structure((args, {})), jax.tree.structure(example)
             return serialize_executable.deserialize_and_load(
                 code, inputs, outputs, backend=device.client, execution_devices=[device]
@@ -47,7 +51,18 @@ def cached(compile_kernel: Callable[[], Any], key: Any, device: Any, args: tuple
         content = pickle.dumps((code, outputs.unflatten(range(outputs.num_leaves))))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(content).digest() + content)
+        _prune(path.parent)
     return kernel
+
+
+def _prune(folder: Path) -> None:
+    """Keep the entries that were used last, up to the limit."""
+    entries = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 64}.kernel")]
+    total = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        total += status.st_size
+        if total > MOST_BYTES:
+            path.unlink(missing_ok=True)
 
 
 @functools.cache

@@ -120,15 +120,15 @@ class SimulatedTrials:
         return self._summary.copy()
 
     def overview(self, *quantities: str) -> pd.DataFrame:
-        """One row for each scenario: the pool's support for it, and each mean with its error."""
+        """One row for each scenario: each mean with its error, and the pool's support for it."""
         summary = self._summary
         for name in quantities:
             self._check_quantity(name)
-        table = pd.DataFrame(self.record["pools"]).T.rename_axis("scenario")
+        table = pd.DataFrame(index=pd.Index(self.scenarios, name="scenario"))
         for name in quantities or summary["quantity"].unique():
             rows = summary[summary["quantity"] == name].set_index("scenario")
             table = table.join(rows[["mean", "mc_se"]].set_axis([name, f"{name}_mc_se"], axis=1))
-        return table.reset_index()
+        return table.join(pd.DataFrame(self.record["pools"]).T).reset_index()
 
     def contrast(self, quantity: str, reference: str | None = None) -> pd.DataFrame:
         """Each scenario's mean less the reference's (the first by default), with its paired error."""

@@ -181,7 +181,9 @@ def describe(campaign: Campaign) -> tuple[dict[str, Any], dict[str, Any]]:
             "design": plain({**vars(prepared.design), "population": None}),
         }
         if pool is not None:
-            scenario["population"] = table_name(id(pool), pool)
+            # Pools are often real patients, so what the results do not depend on is not kept.
+            kept = list(pool) if campaign.keep_patients else prepared.columns_read
+            scenario["population"] = table_name((id(pool), *kept), pool[kept])
         if prepared.uncertain:
             scenario["draws"] = table_name(
                 values.tobytes(), pd.DataFrame(values, columns=list(prepared.model.values))

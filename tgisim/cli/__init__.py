@@ -10,6 +10,7 @@ import os
 import pkgutil
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +32,23 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    """Run a command. Bad input exits with status 2, and its cause on standard error."""
+    """The program."""
     _configure_process()
     try:
-        app()
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        run(sys.argv[1:])
     finally:
         gc.freeze()  # Spares the exit a walk over everything that JAX loaded.
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Run a command, and exit. Bad input gives status 2, and its cause on standard error."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="tgisim")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)
 
 
 def _configure_process() -> None:
@@ -55,7 +64,6 @@ def _configure_process() -> None:
         os.environ.setdefault(name, value)
     # Importing and tracing make millions of objects that all stay alive.
     gc.set_threshold(200_000, 20, 20)
-    warnings.showwarning = _show_warning
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

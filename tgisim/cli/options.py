@@ -23,6 +23,9 @@ Seed = Annotated[int | None, Option(help="The random seed.")]
 Device = Annotated[str, Option(help="auto, cpu or gpu.")]
 Precision = Annotated[str, Option(help="float32 or float64.")]
 Threads = Annotated[int | None, Option(help="Threads on a CPU. By default, one for each core.")]
+Uncertainty = Annotated[
+    bool, Option("--uncertainty", help="For a fit: draw its parameters for each trial.")
+]
 TableFormat = Annotated[str, Option("--format", help="csv or parquet.")]
 
 
@@ -43,6 +46,20 @@ def items(texts: Sequence[str] | None) -> list[str]:
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def study_of(source: str, uncertainty: bool) -> Any:
+    """The `Study` that an argument names, with its fit's uncertainty if that is asked for."""
+    from tgisim.study import load_fit, load_study
+
+    study = load_study(source)
+    if not uncertainty or study.uncertainty is not None:
+        return study
+    if not (Path(source).is_dir() or Path(source).name == "fit.json"):
+        raise InputError(
+            "--uncertainty is for a fit's folder. Give a study an [uncertainty] table."
+        )
+    return dataclasses.replace(study, uncertainty=load_fit(source).draws())
 
 
 def finish(result: Any, out: Path, no_report: bool, **report: Any) -> None:

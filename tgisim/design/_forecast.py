@@ -8,7 +8,7 @@ from tgisim.base.errors import InputError, unknown
 from tgisim.campaign import Campaign, prepare_scenarios, run_campaign
 from tgisim.data import TrialData
 from tgisim.design._result import Forecast
-from tgisim.fitting import Fit, covariate_table, fit, posterior_draws
+from tgisim.fitting import DEFAULT_DRAWS, Fit, covariate_table, fit, posterior_draws
 from tgisim.models import Model, Solver
 from tgisim.survival import analyse_survival
 from tgisim.trial import Cut, Design, Prepared, as_known_at, entry_dates, prepare_running
@@ -60,6 +60,11 @@ def forecast(
         date = float((entry_dates(data) + data.patients["time"]).max())
     known, solver = as_known_at(data, date or 0), solver or Solver()
     assert date is not None
+    if len(design.arms) > 1 and not known.arms and method == "complete":
+        raise InputError(
+            "The patients have no column arm. For a blinded trial, give the design one arm and the "
+            "model no effect of the arm: that forecasts the dates of events."
+        )
     settings: Any = {"seed": seed, "solver": solver, "device": device}
     model = source.model if isinstance(source, Fit) else source
     fitted = (
@@ -75,7 +80,7 @@ def forecast(
     draws = (
         None
         if fitted is None
-        else fitted.draws(_DRAWS if method == "complete" else 10 * replicates, seed=seed)
+        else fitted.draws(_DRAWS if method == "complete" else DEFAULT_DRAWS, seed=seed)
     )
 
     pool = covariate_table(model, known)

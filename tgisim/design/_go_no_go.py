@@ -1,7 +1,9 @@
 """Early decisions from the growth rate, beside those from response and progression."""
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -57,8 +59,8 @@ def go_no_go(
         raise InputError(
             f"These scans do not show the growth ratio. {early.problem or 'Follow patients for longer.'}"
         )
-    half = NormalDist().inv_cdf((1 + rule.level) / 2) * error
-    points = {"estimate": log_ratio, "lower": log_ratio - half, "upper": log_ratio + half}
+    limits = _with_limits(rule, log_ratio, error)
+    points = dict(zip(("estimate", "lower", "upper"), limits, strict=True))
     scenarios = {name: {_RATIO: value} for name, value in points.items()}
     phase_3 = phase_3.replace(tests=None, quantities={}, procedure=None)
     trials = simulate(
@@ -88,8 +90,8 @@ def calibrate_go_rule(
     history: Model | Fit,
     data: TrialData,
     *,
-    patients_per_arm: int,
-    follow_up: float,
+    patients_per_arm: int | Sequence[int],
+    follow_up: float | Sequence[float],
     rule: GoRule | None = None,
     replicates: int = 200,
     seed: int = 0,
@@ -99,54 +101,57 @@ def calibrate_go_rule(
     """How often each early measure says go, on small trials resampled from a large one.
 
     Active against control gives the rate of correct go, and control against itself that of false
-    go. Each small trial is refitted as in `go_no_go`.
+    go. Each small trial is refitted and judged as in `go_no_go`.
 
     Parameters
     ----------
     data
         A finished two-arm trial whose treatment worked: a real one, or `SimulatedTrials.trial`.
-    follow_up
-        How long each patient of a small trial is followed.
+    patients_per_arm, follow_up
+        The size of a small trial, and how long each of its patients is followed. Lists are crossed.
     """
-    model = history.model if isinstance(history, Fit) else history
+    rule, model = rule or GoRule(), history.model if isinstance(history, Fit) else history
     _check(model, data)
-    if patients_per_arm < 2 or not follow_up > 0 or replicates < 1:
+    sizes, times = np.atleast_1d(patients_per_arm), np.atleast_1d(follow_up)
+    plans = list(itertools.product(sizes.tolist(), times.tolist()))
+    if not (
+        plans and sizes.dtype.kind == "i" and sizes.min() >= 2 and times.min() > 0 < replicates
+    ):
         raise InputError(
             "Give 2 or more patients an arm, a follow-up above 0, and 1 or more replicates."
         )
     early, rows = _early_model(model), []
-    short = as_known_at(
-        dataclasses.replace(data, patients=data.patients.assign(entry=0.0)), follow_up
-    )
-    arms = [np.flatnonzero(short.patients["arm"] == arm) for arm in data.arms]
-    options: Any = {
-        "seed": seed,
-        "device": device,
-        "precision": "float32",
-        "solver": None,
-        "threads": None,
-    }
+    at_once = dataclasses.replace(data, patients=data.patients.assign(entry=0.0))
     with (
-        machine_for(**options) as machine,
-        progress_bar("Small trials", 2 * replicates, progress) as advance,
+        machine_for(seed=seed, device=device) as machine,
+        progress_bar("Small trials", 2 * replicates * len(plans), progress) as advance,
     ):
-        for replicate in range(replicates):
-            generator = np.random.default_rng([seed, replicate])
-            control, *others = (generator.choice(arms[arm], patients_per_arm) for arm in (0, 1, 0))
-            for truth, other in zip(("effective", "null"), others, strict=True):
-                small = _resampled(short, np.concatenate([control, other]))
-                fitted = estimate(early, small, machine, _RESAMPLE_STOPPING)
-                ratio = math.nan if fitted is None else math.exp(fitted.values[_RATIO])
-                rows.append(
-                    {
-                        "truth": truth,
-                        "replicate": replicate,
-                        "growth_ratio": ratio,
-                        **_endpoints(small),
-                    }
-                )
+        for size, time in plans:
+            for keys, small in _small_trials(as_known_at(at_once, time), size, replicates, seed):
+                found = estimate(early, small, machine, _RESAMPLE_STOPPING).loc[_RATIO]
+                ratio, _, upper = np.exp(_with_limits(rule, *found))
+                measures = {"growth_ratio": ratio, "growth_ratio_upper": upper, **_endpoints(small)}
+                rows.append({"patients_per_arm": size, "follow_up": time, **keys, **measures})
                 advance(1)
-    return GoRates(trials=pd.DataFrame(rows), rule=rule or GoRule())
+    return GoRates(trials=pd.DataFrame(rows), rule=rule, seed=seed)
+
+
+def _small_trials(
+    data: TrialData, size: int, replicates: int, seed: int
+) -> Iterator[tuple[dict[str, Any], TrialData]]:
+    """Pairs of trials that share a control arm: one with the active arm, and one without."""
+    arms = [np.flatnonzero(data.patients["arm"] == arm) for arm in data.arms]
+    for replicate in range(replicates):
+        generator = np.random.default_rng([seed, replicate])
+        control, *others = (generator.choice(arms[arm], size) for arm in (0, 1, 0))
+        for truth, other in zip(("effective", "null"), others, strict=True):
+            keys = {"truth": truth, "replicate": replicate}
+            yield keys, _resampled(data, np.concatenate([control, other]))
+
+
+def _with_limits(rule: GoRule, estimate: float, error: float) -> list[float]:
+    half = NormalDist().inv_cdf((1 + rule.level) / 2) * error
+    return [estimate, estimate - half, estimate + half]
 
 
 def _check(model: Model, data: TrialData) -> None:

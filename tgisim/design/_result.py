@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.display import notebook_html
+from tgisim.base.errors import InputError
 from tgisim.base.plain import plain
 from tgisim.campaign import summarise
 from tgisim.data import TrialData
@@ -18,6 +19,9 @@ from tgisim.io import claim_folder, write_csv, write_json
 from tgisim.trial import Design
 
 _FORMAT = 1
+_PLAN = ["patients_per_arm", "follow_up"]
+# The direction in which each early measure is worse.
+_WORSE = {"growth_ratio": 1, "response_difference": -1, "pfs_hazard_ratio": 1}
 _LEVELS = {"lower_95": 0.025, "lower_90": 0.05, "median": 0.5, "upper_90": 0.95, "upper_95": 0.975}
 
 
@@ -67,10 +71,19 @@ class DesignChoice:
     @property
     def answer(self) -> str:
         """The choice in a sentence."""
-        chosen = ", ".join(f"{name} = {value}" for name, value in self.chosen.items())
-        figures = ", ".join(f"{name} {value:.4g}" for name, value in self.figures.items())
+        chosen = ", ".join(
+            f"{value:,} {name}" if name in ("patients", "events") else f"{name} = {value}"
+            for name, value in self.chosen.items()
+        )
+        figures = " and ".join(
+            f"the cost is {value:,.6g}"
+            if name == "cost"
+            else f"the {name} is {value:.1%} (Monte Carlo SE {self.figures['mc_se']:.1%})"
+            for name, value in self.figures.items()
+            if name != "mc_se"
+        )
         doubt = "" if self.confirmed else " That misses the aim: search again with more replicates."
-        return f"For {self.aim}: {chosen}. On fresh random numbers: {figures}.{doubt}"
+        return f"For {self.aim}, take {chosen}. On fresh random numbers, {figures}.{doubt}"
 
     def to_frame(self) -> pd.DataFrame:
         """Every design that was tried."""
@@ -218,6 +231,12 @@ class GoRule:
     response_difference: float = 0.1
     level: float = 0.8
 
+    def __post_init__(self) -> None:
+        if not (0 < self.level < 1 and self.growth_ratio > 0 and self.pfs_hazard_ratio > 0):
+            raise InputError(
+                "A go rule needs ratios above 0, and a level between 0 and 1, such as 0.8."
+            )
+
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -256,6 +275,12 @@ class GoNoGo:
 
         return designs.ratios(self.table[self.table.index.str.endswith("ratio")], self.decision)
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `go_no_go.json`, `summary.csv`, and the early fit's `estimates.csv`."""
+        content = {"decision": self.decision, "rule": vars(self.rule), "seed": self.fit.seed}
+        tables = {"summary.csv": self.to_frame(), "estimates.csv": self.fit.to_frame()}
+        _save(folder, "go_no_go.json", content, tables)
+
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -264,37 +289,41 @@ class GoRates:
 
     trials: pd.DataFrame
     rule: GoRule
+    seed: int
 
     def _repr_html_(self) -> str:
         return notebook_html(self.to_frame())
 
     def __repr__(self) -> str:
-        return _text(self.to_frame().set_index("measure"))
+        return _text(self.to_frame().set_index([*_PLAN, "measure"]))
 
     def to_frame(self, false_go: float | None = None) -> pd.DataFrame:
         """Each measure's rates of go, at the rule's thresholds or at those that allow a rate of false go.
 
-        A trial without a value, as after a refit that did not converge, does not go.
+        A growth ratio also needs an interval under 1. A trial without a value, as after a refit that
+        did not converge, does not go.
         """
-        rows = []
-        for measure, sign in (
-            ("growth_ratio", 1),
-            ("response_difference", -1),
-            ("pfs_hazard_ratio", 1),
-        ):
-            badness = (sign * self.trials[measure]).fillna(np.inf)
-            effective, null = (
-                badness[self.trials["truth"] == truth] for truth in ("effective", "null")
-            )
-            threshold = sign * getattr(self.rule, measure) + 1e-9
-            if false_go is not None:
-                threshold = np.sort(null)[min(int(false_go * len(null)), len(null) - 1)] - 1e-9
-            row = {"measure": measure, "threshold": sign * threshold}
-            for name, values in (("correct_go", effective), ("false_go", null)):
-                summary = summarise((values <= threshold).to_numpy(float))
-                row |= {name: summary["mean"], f"{name}_mc_se": summary["mc_se"]}
-            rows.append({**row, "without_value": int(self.trials[measure].isna().sum())})
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            dict(zip(_PLAN, plan, strict=True)) | self._rates(trials, measure, false_go)
+            for plan, trials in self.trials.groupby(_PLAN)
+            for measure in _WORSE
+        )
+
+    def _rates(self, trials: pd.DataFrame, measure: str, false_go: float | None) -> dict[str, Any]:
+        sign, limit = _WORSE[measure], trials.get(f"{measure}_upper", trials[measure])
+        badness = (sign * trials[measure]).fillna(np.inf)
+        if measure == "growth_ratio":
+            badness = badness.where(limit < 1, np.inf)
+        effective, null = (badness[trials["truth"] == truth] for truth in ("effective", "null"))
+        threshold = sign * getattr(self.rule, measure) + 1e-9
+        if false_go is not None:
+            threshold = np.sort(null)[min(int(false_go * len(null)), len(null) - 1)] - 1e-9
+            threshold = min(threshold, badness[np.isfinite(badness)].max() + 1e-9)
+        row = {"measure": measure, "threshold": sign * threshold}
+        for name, values in (("correct_go", effective), ("false_go", null)):
+            summary = summarise(((values <= threshold) & np.isfinite(values)).to_numpy(float))
+            row |= {name: summary["mean"], f"{name}_mc_se": summary["mc_se"]}
+        return {**row, "without_value": int(limit.isna().sum())}
 
     def plot(self) -> Any:
         """Correct go against false go for each measure, as a matplotlib figure."""
@@ -302,3 +331,8 @@ class GoRates:
 
         curves = pd.concat(self.to_frame(rate) for rate in np.linspace(0, 0.5, 26))
         return designs.go_rates(curves, self.to_frame())
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `go_rates.json`, `summary.csv` and `trials.csv`."""
+        tables = {"summary.csv": self.to_frame(), "trials.csv": self.trials}
+        _save(folder, "go_rates.json", {"rule": vars(self.rule), "seed": self.seed}, tables)

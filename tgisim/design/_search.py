@@ -37,7 +37,7 @@ class Searcher:
         **execution: Any,
     ) -> None:
         self.model, self.design, self.draws = resolve_source(source, design, uncertainty)
-        self.changes, self.seed, self.trials_run = dict(changes or {}), seed, 0
+        self.changes, self.seed = dict(changes or {}), seed
         self._campaign = functools.partial(
             Campaign, solver=solver or Solver(), precision=precision, keep_patients=False
         )
@@ -67,5 +67,4 @@ class Searcher:
             raise InputError(
                 "Solves fail in more than 1% of the trials, so a search would mislead. Check the model."
             )
-        self.trials_run += trials.record["trials"]
         return trials

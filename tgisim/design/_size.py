@@ -132,9 +132,7 @@ def required_size(
         design=apply_changes(search.model, design, changes(size))[1],
         figures={search.goal: confirmed, "mc_se": error},
         confirmed=bool(confirmed >= power - 3 * error * 2**0.5),
-        aim=f"the fewest {vary} for a {search.goal} of {power:.0%}".replace(
-            "a assurance", "an assurance"
-        ),
+        aim=f"{100 * power:g}% {search.goal}",
         summary=summary.drop(columns="scenario"),
         search=pd.DataFrame(table, columns=[vary, "replicates", search.goal, "mc_se"]),
         seed=search.seed,

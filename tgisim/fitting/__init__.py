@@ -16,9 +16,15 @@ from tgisim.fitting._result import (
 )
 from tgisim.fitting._submodels import LEVELS, Statistic, Submodels
 from tgisim.fitting._timeline import dosing_of, outcomes_of
-from tgisim.fitting._uncertainty import draw_parameters, possible_values, space_around
+from tgisim.fitting._uncertainty import (
+    DEFAULT_DRAWS,
+    draw_parameters,
+    possible_values,
+    space_around,
+)
 
 __all__ = [
+    "DEFAULT_DRAWS",
     "FIT_FORMAT",
     "LEVELS",
     "ChiSquareTest",

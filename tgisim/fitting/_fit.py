@@ -56,7 +56,12 @@ MOST_SPLITS = 8
 
 @contextmanager
 def machine_for(
-    *, seed: int, device: str, precision: str, solver: Solver | None, threads: int | None
+    *,
+    seed: int,
+    device: str = "auto",
+    precision: str = "float32",
+    solver: Solver | None = None,
+    threads: int | None = None,
 ) -> Iterator[Machine]:
     """A device, with threads to share its work."""
     settings = find_devices(device)[0], float_type(precision), solver or Solver(), seed_words(seed)
@@ -111,14 +116,10 @@ def fit(
     with problems.collect():
         problem = pose(model, data)
     problems.raise_if_any()
-    options: Any = {
-        "seed": seed,
-        "device": device,
-        "precision": precision,
-        "solver": solver,
-        "threads": threads,
-    }
-    with machine_for(**options) as machine, progress_bar("Fitting, round", None, progress) as tick:
+    running_on = machine_for(
+        seed=seed, device=device, precision=precision, solver=solver, threads=threads
+    )
+    with running_on as machine, progress_bar("Fitting, round", None, progress) as tick:
         stage = _Stage(machine, stopping or Stopping(), standard_errors, seed, tick)
         result = stage.run(problem) if route == "joint" else _in_stages(stage, problem)
     if problem.model.metrics:
@@ -136,14 +137,22 @@ def fit(
     )
 
 
-def estimate(model: Model, data: TrialData, machine: Machine, stopping: Stopping) -> Model | None:
-    """The estimates alone, for callers that fit many trials; None without convergence."""
+def estimate(model: Model, data: TrialData, machine: Machine, stopping: Stopping) -> pd.DataFrame:
+    """Only each free parameter's `estimate` and `se`, for callers that fit many trials.
+
+    They are NaN without convergence.
+    """
     problem = pose(model, data)
     space = space_of(problem)
     objective = Objective(Marginal(problem, machine), space, np.ones(len(data.patients)))
     maximum = _find_maximum(objective, stopping, lambda _: None)
-    values = dict(zip(problem.model.values, space.values(maximum.theta).tolist(), strict=True))
-    return None if maximum.problem else problem.model.with_values(values)
+    table = pd.DataFrame(np.nan, [entry.name for entry in space.entries], ["estimate", "se"])
+    if maximum.problem is None:
+        point = objective.at(maximum.theta, objective.marginal.fresh_chunks(_CLOSING_CHUNKS // 4))
+        errors = np.sqrt(np.diag(uncertainty(objective, point, "auto").covariance))
+        table["estimate"] = space.natural(maximum.theta)
+        table["se"] = errors * space.slopes(maximum.theta)
+    return table
 
 
 @dataclasses.dataclass

@@ -36,13 +36,6 @@ def posterior_draws(
     `solver` and `threads`.
     """
     problem, generator = pose(model.fix(*model.values), data), np.random.default_rng(seed)
-    settings = {
-        "device": "auto",
-        "precision": "float32",
-        "solver": None,
-        "threads": None,
-        **settings,
-    }
     patient, classes, etas = np.arange(len(data.patients)), [], []
     with machine_for(seed=seed, **settings) as machine:
         marginal = Marginal(problem, machine, picking=True)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.display import notebook_html
-from tgisim.base.errors import InputError, listing, unknown
+from tgisim.base.errors import InputError, ResultWarning, listing, unknown
 from tgisim.base.plain import plain
 from tgisim.base.version import __version__
 from tgisim.data import TrialData
@@ -193,6 +194,13 @@ class Fit:
         """Parameter values drawn from the estimates' uncertainty; see `draw_parameters`."""
         if not self.converged:
             raise InputError("A fit that did not converge has no covariance to draw from.")
+        if self.unidentified:
+            warnings.warn(
+                f"The draws hold {listing(self.unidentified)} at the estimate, which the data do not "
+                "identify. Try other values as scenarios.",
+                ResultWarning,
+                stacklevel=2,
+            )
         return draw_parameters(self.model, self.covariance, n=n, seed=seed)
 
     def predict(self, times: Sequence[float] | None = None) -> pd.DataFrame:

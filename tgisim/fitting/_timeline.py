@@ -10,6 +10,7 @@ from tgisim.data import TrialData, event_columns, find_column, rows_named
 from tgisim.models import Dosing, Model
 
 MAX_INTERVALS = 2000
+_MOST_CELLS = 50_000_000
 # A linked hazard gets this many panels or more over a long follow-up.
 _PANELS = 2
 # Deaths often follow a steep rise in the hazard, which takes about this last share of the lifetime.
@@ -145,6 +146,11 @@ def observe(
     place = np.arange(len(patient)) - (np.cumsum(counts) - counts)[patient]
     # With room to split once more, checking the quadrature needs no new compilation.
     shape = (-(-counts.max() * (2 if linked and splits == 1 else 1) // 16) * 16, n_patients)
+    if shape[0] * n_patients * len(model.organs) > _MOST_CELLS:
+        raise InputError(
+            f"{n_patients:,} patients with up to {counts.max():,} scans and dose changes are too many "
+            "for memory. Fit a sample of the patients, or thin the longest records."
+        )
 
     def padded(values: np.ndarray) -> np.ndarray:
         table = np.zeros(shape, values.dtype)

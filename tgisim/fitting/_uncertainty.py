@@ -10,6 +10,7 @@ from tgisim.fitting._space import Space
 from tgisim.models import Model
 
 DEFAULT_DRAWS = 20_000
+_MOST_DRAWS = 1_000_000
 
 
 def space_around(model: Model, names: list[str]) -> Space:
@@ -38,6 +39,8 @@ def draw_parameters(
         A covariance matrix with parameters' names on both axes, or independent standard errors by
         name; both on the natural scale. Other parameters, and fixed ones, do not move.
     """
+    if not (isinstance(n, int | np.integer) and 1 <= n <= _MOST_DRAWS):
+        raise InputError(f"n must be a whole number from 1 to {_MOST_DRAWS:,}, not {n}.")
     if not isinstance(uncertainty, pd.DataFrame):
         errors = pd.Series(uncertainty, dtype=float)
         uncertainty = pd.DataFrame(np.diag(errors * errors.abs()), errors.index, errors.index)
@@ -57,16 +60,14 @@ def draw_parameters(
             f"The uncertainty of {listing(names)} is not a positive definite covariance, or one of "
             "them is at the end of its range."
         )
-    # In pairs on opposite sides, so that the table's own mean adds no error.
-    half = (
-        np.random.default_rng(seed).standard_normal((10 * n, len(names)))
-        @ np.linalg.cholesky(covariance).T
-    )
-    thetas = theta + np.stack([half, -half], axis=1).reshape(20 * n, len(names))
+    generator, root = np.random.default_rng(seed), np.linalg.cholesky(covariance)
     kept: list[np.ndarray] = []
-    for batch in np.split(thetas, 20):
-        values = np.tile(space.start, (n, 1))
-        values[:, space.free] = space.natural(batch)
+    for _ in range(20):
+        # In pairs on opposite sides, so that the table's own mean adds no error.
+        half = generator.standard_normal((-(-n // 2), len(names))) @ root.T
+        moves = np.stack([half, -half], axis=1).reshape(2 * len(half), len(names))
+        values = np.tile(space.start, (len(moves), 1))
+        values[:, space.free] = space.natural(theta + moves)
         kept.append(values[possible_values(model, values)])
         if sum(map(len, kept)) >= n:
             return pd.DataFrame(np.concatenate(kept)[:n, space.free], columns=names)

@@ -92,13 +92,21 @@ def ratios(table: pd.DataFrame, decision: str) -> Plot:
 @styled
 def go_rates(curves: pd.DataFrame, at_rule: pd.DataFrame) -> Plot:
     """Each measure's trade between correct and false go. Points mark the rule's thresholds."""
-    figure = Plot(6, 4.5)
-    axes = figure.subplots()
-    for index, point in enumerate(at_rule.itertuples()):
-        curve = curves[curves["measure"] == point.measure]
-        axes.plot(curve["false_go"], curve["correct_go"], color=colour(index), label=point.measure)
-        axes.plot(point.false_go, point.correct_go, "o", color=colour(index))
-    axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    axes.set(xlabel="False go", ylabel="Correct go", ylim=(0, 1.02), xlim=(0, 0.5))
-    axes.legend(loc="lower right")
+    keys = ["follow_up", "patients_per_arm"]
+    n_rows, n_columns = at_rule[keys].nunique()
+    figure = Plot(2.5 + 3.5 * n_columns, 1.3 + 3.2 * n_rows)
+    panels = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False).ravel()
+    plans = zip(panels, at_rule.groupby(keys), curves.groupby(keys), strict=True)
+    for axes, ((time, size), points), (_, lines) in plans:
+        for index, point in enumerate(points.itertuples()):
+            curve = lines[lines["measure"] == point.measure]
+            axes.plot(
+                curve["false_go"], curve["correct_go"], color=colour(index), label=point.measure
+            )
+            axes.plot(point.false_go, point.correct_go, "o", color=colour(index), clip_on=False)
+        axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
+        axes.set(xlabel="False go", ylabel="Correct go", ylim=(0, 1.02), xlim=(0, 0.5))
+        axes.set_title(f"{size} an arm, followed for {time:g}")
+        axes.label_outer()
+    panels[-1].legend(loc="lower right")
     return figure

@@ -48,7 +48,9 @@ def _go_no_go(result: GoNoGo) -> Page:
             result.plot(),
             result.to_frame(),
         ),
-        Section("The fit to the early scans", table=result.fit.to_frame()),
+        Section(
+            "The fit to the early scans", figure=result.fit.plot(), table=result.fit.to_frame()
+        ),
     ]
     assumptions = [
         "Treatment acts on survival only through the growth rate, by the historical link."
@@ -66,10 +68,18 @@ def _go_no_go(result: GoNoGo) -> Page:
 def _go_rates(rates: GoRates) -> Page:
     table = rates.to_frame()
     answer = [
-        f"{r.measure}: correct go {r.correct_go:.0%}, false go {r.false_go:.0%}."
-        for r in table.itertuples()
+        f"With {size} patients an arm followed for {time:g}, correct and false go are "
+        + "; ".join(
+            f"{r.correct_go:.0%} and {r.false_go:.0%} on {r.measure}" for r in rows.itertuples()
+        )
+        + "."
+        for (size, time), rows in table.groupby(["patients_per_arm", "follow_up"])
     ]
     sections = [Section("Rates of go", "Points mark the rule's thresholds.", rates.plot(), table)]
     return Page(
-        "Calibration of a go rule", answer, sections, [], {"small trials": len(rates.trials)}
+        "Calibration of a go rule",
+        answer,
+        sections,
+        [],
+        {"small trials": len(rates.trials), "seed": rates.seed},
     )

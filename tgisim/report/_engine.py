@@ -1,5 +1,7 @@
 """The reports of fits and campaigns."""
 
+import pandas as pd
+
 from tgisim.campaign import SimulatedTrials
 from tgisim.fitting import Fit
 from tgisim.models import Model
@@ -52,12 +54,11 @@ def _campaign(trials: SimulatedTrials) -> Page:
         answer.append(f"The other {len(trials.scenarios) - _MOST_ANSWERS:,} scenarios are below.")
     model = next(iter(trials.campaign.scenarios.values())).model
     text = "mc_se is the mean's Monte Carlo error. 95% of trials fall between lower and upper."
+    pools = pd.DataFrame(trials.record["pools"]).T.rename_axis("scenario").reset_index()
     sections = [
         Section("Main results", figure=trials.plot()),
         Section("All results", text, table=summary.drop(columns="median_mc_se")),
-        Section(
-            "Patients in the pool who support each scenario", table=trials.overview().iloc[:, :5]
-        ),
+        Section("Patients in the pool who support each scenario", table=pools),
         Section("The model of the first scenario", table=model.to_frame().drop(columns="fixed")),
     ]
     provenance = {name: trials.record[name] for name in ("seed", "precision", "device")}

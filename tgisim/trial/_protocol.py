@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing
+from tgisim.base.expressions import Expression
 from tgisim.base.runtime import as_arrays
 from tgisim.data import (
     DAYS,
@@ -19,6 +20,7 @@ from tgisim.data import (
     convert_time,
     evaluate_column,
     event_columns,
+    find_column,
     stratum_codes,
 )
 from tgisim.models import (
@@ -38,6 +40,8 @@ from tgisim.trial._planning import make_plan, rule_holds
 from tgisim.trial._trials import Plan
 
 _DEFAULT_YEARS = 10
+# Kernels hold individual parameters at e^30, so that their products do not overflow.
+_LARGEST_VALUE = 1e12
 
 
 class Protocol(NamedTuple):
@@ -69,6 +73,31 @@ class Prepared:
         """The endpoints in a table of patients. Survival is its plain `time` and `event`."""
         endpoints = _endpoints(self.model, len(self.protocol.care.scan_times) > 0)
         return ["follow-up", *(name for name in endpoints if name != "os")]
+
+    @property
+    def columns_read(self) -> list[str]:
+        """The columns of the pool on which any result depends."""
+        model, design = self.model, self.design
+        owners: Any = (*model.organs, *model.hazards.values())
+        restricted = (*design.looks, *(design.tests or {}).values())
+        texts = [
+            *(e.covariate for e in model.effects if e.covariate not in ("arm", "class")),
+            *(parameter.column for owner in owners for parameter in owner.parameters.values()),
+            *model.organ_names,
+            *(design.eligible, *design.strata, *design.block_strata),
+            *design.subgroups.values(),
+            *(design.subgroups.get(each.within, each.within) for each in restricted),
+        ]
+        texts += ["arm"] * (not design.randomise) + ["time", "event"] * (
+            design.follow_up == "observed"
+        )
+        read = {
+            find_column(self.pool, name)
+            for text in texts
+            if text
+            for name in ([text] if find_column(self.pool, text) else Expression(text).names)
+        }
+        return [name for name in self.pool if name in read]
 
     def doses_of(self, patients: pd.DataFrame) -> pd.DataFrame | None:
         """The table of doses that these simulated patients' arms prescribe."""
@@ -106,6 +135,8 @@ def prepare(model: Model, design: Design, draws: np.ndarray | None = None) -> Pr
     problems.require(
         not missing, f"The model has no value for {listing(missing)}. Give one, or fit it."
     )
+    huge = [name for name, value in model.values.items() if abs(value) > _LARGEST_VALUE]
+    problems.require(not huge, f"{listing(huge)} is beyond the limit of {_LARGEST_VALUE:g}.")
     problems.require(model.time_unit, "The model needs a time_unit: day, week, month or year.")
     unit, whole = model.time_unit or "day", _whole_pool(design)
     pool, support = whole, {}  # type: ignore[var-annotated]

@@ -54,9 +54,11 @@ def patient_tables(
             )
     if model.classes:
         individual["class"] = np.array(model.class_names, object)[column(details.latent_class)]
-    outcomes = {"time", "event", "arm", "id"}
+    # A pool made of a real trial has that trial's outcomes, which are not this one's.
+    outcomes = {name for name in rows if f"_{name}".lower().endswith(("_time", "_event"))}
+    left_out = outcomes - set(prepared.columns_read) | {"time", "event", "arm", "id"}
     for name in rows.columns:
-        if name not in outcomes and name not in columns:
+        if name not in left_out and name not in columns:
             columns[f"{name}_covariate" if name in individual else name] = rows[name].to_numpy()
     patients = pd.DataFrame({**columns, **individual, "failed": failed.astype(np.int8)})
 

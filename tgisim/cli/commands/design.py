@@ -31,6 +31,7 @@ def run(
     scenario: Annotated[
         str | None, Option(help="The scenario to design for. By default, the first.")
     ] = None,
+    uncertainty: options.Uncertainty = False,
     seed: options.Seed = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
@@ -40,10 +41,9 @@ def run(
     """Find the smallest trial that reaches a power, or the cheapest that meets constraints."""
     from tgisim.design import optimise_design, required_size
     from tgisim.io import claim_folder
-    from tgisim.study import load_study
 
     claim_folder(out, "design.json", ["search.csv", "summary.csv"])
-    loaded, vary = load_study(study), vary or ["patients"]
+    loaded, vary = options.study_of(study, uncertainty), vary or ["patients"]
     settings = loaded.settings() | options.given(seed=seed, device=device, threads=threads)
     settings["changes"] = next(iter(loaded.chosen(*[scenario] if scenario else []).values()))
     if cost is None:

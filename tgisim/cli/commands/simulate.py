@@ -25,9 +25,7 @@ def run(
     follow_up: Annotated[
         float | None, Option(help="The longest that a patient is followed.")
     ] = None,
-    uncertainty: Annotated[
-        bool, Option("--uncertainty", help="For a fit: draw its parameters for each trial.")
-    ] = False,
+    uncertainty: options.Uncertainty = False,
     keep_patients: Annotated[
         bool, Option("--keep-patients", help="Write patients and scans too.")
     ] = False,
@@ -47,11 +45,10 @@ def run(
     """Simulate trials. Running the same command again continues an unfinished run."""
     from tgisim.campaign import connect
     from tgisim.io import check_table_format
-    from tgisim.study import load_fit, load_study
 
     check_table_format(table_format)
     part = options.shard(shard)
-    loaded = load_study(study)
+    loaded = options.study_of(study, uncertainty)
     changes = options.given(
         patients=patients, follow_up=follow_up, resample=True if patients else None
     )
@@ -63,8 +60,6 @@ def run(
             )
     if changes and loaded.design is not None:
         loaded = dataclasses.replace(loaded, design=loaded.design.replace(**changes))
-    if uncertainty:
-        loaded = dataclasses.replace(loaded, uncertainty=load_fit(study).draws())
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         trials = loaded.simulate(
             *(scenario or ()),
