@@ -383,3 +383,24 @@ def test_a_users_linear_model_agrees_with_the_reference_fit_of_the_aids_data(pub
         assert fit.se[name] == pytest.approx(error, rel=0.15), name
     spreads = fit.estimates[["sd_intercept", "sd_slope", "error_additive"]]
     assert spreads.tolist() == pytest.approx([0.8660, 0.0388, 0.3754], rel=0.05)
+
+
+def test_correlated_and_skewed_effects_add_little_noise_to_the_score():
+    """One precise scan leaves a thin, curved posterior, which draws fall off if they turn or slide."""
+    parameters = {
+        "baseline": tg.Parameter(column="sld"),
+        "growth": tg.Parameter(0.01, sd=0.6, box_cox=-2),
+        "kill": tg.Parameter(0.012, sd=0.6),
+    }
+    model = tg.Model(
+        "stein",
+        parameters,
+        correlations={("growth", "kill"): 0.5},
+        error=tg.ResidualError(additive=1),
+        time_unit="day",
+    )
+    scans = tg.Scans([40, 80, 120], missed=0.5)
+    design = tg.Design(
+        patients=128, population=pd.DataFrame({"sld": [150]}), scans=scans, follow_up=130
+    )
+    recover(model, design, stopping=tg.Stopping(max_draws=2048))

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tgisim.base.runtime import Compiler, as_arrays, on_device
-from tgisim.fitting._kernel import Layout, Subjects, count_anchors, effect_names, run_chunks
+from tgisim.fitting._kernel import Layout, Subjects, Wanted, count_anchors, effect_names, run_chunks
 from tgisim.fitting._problem import Problem
 from tgisim.fitting._proposal import Sampler
 from tgisim.models import Solver
@@ -67,7 +67,6 @@ class Group:
         problem: Problem,
         machine: Machine,
         n_draws: int,
-        picking: bool,
     ) -> None:
         on_cpu = machine.device.platform == "cpu"
         n_parts = 1
@@ -89,9 +88,7 @@ class Group:
         self.organs = subjects.organs[: self.n_slots, self.members]
         block = _CPU_BLOCK if on_cpu and n_draws > 1 else self.size
         n_chunks = 1 if on_cpu or n_draws == 1 else _GPU_CHUNKS
-        self.layout = Layout(
-            problem.model.skeleton(), machine.solver, block, n_draws, n_chunks, picking
-        )
+        self.layout = Layout(problem.model.skeleton(), machine.solver, block, n_draws, n_chunks)
         self.load(subjects)
         self.kernel: Any = None
         rows = len(effect_names(problem.model)), count_anchors(problem.model)
@@ -155,13 +152,10 @@ class Group:
             run_chunks, self.layout, self.machine.device, *arguments
         )
 
-    def run(self, values: np.ndarray, part: int, number: int, value_only: bool, steps: int) -> Any:
+    def run(self, values: np.ndarray, part: int, number: int, wanted: Wanted, steps: int) -> Any:
         """One call of the kernel: its first fields on the host, and the whole on the device."""
-        key = np.array([*self.machine.seed, number, value_only, steps], np.uint32)
+        key = np.array([*self.machine.seed, number, wanted, steps], np.uint32)
         with on_device(self.machine.device):
             chunk, placement = self.kernel(values, self.subjects[part], self.samplers[part], key)
-        # Only what every caller reads is fetched now; `Evaluation.raw` fetches the rest.
-        return jax.device_get(chunk[: 1 if value_only else 3]), None if value_only else (
-            chunk,
-            placement,
-        )
+        # Only what every caller reads is fetched now.
+        return jax.device_get(chunk[: 3 if wanted == Wanted.SCORES else 1]), (chunk, placement)

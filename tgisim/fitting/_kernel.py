@@ -1,6 +1,7 @@
 """One chunk of importance sampling: each patient's likelihood, score and posterior moments."""
 
 import dataclasses
+import enum
 import functools
 import math
 from collections.abc import Callable
@@ -45,6 +46,14 @@ from tgisim.models import (
 _MOST_SUBJECTS = 2**24
 
 
+class Wanted(enum.IntEnum):
+    """What a chunk works out besides the likelihood. The scores are more than half of its cost."""
+
+    NOTHING = 0
+    SCORES = 1
+    PICK = 2
+
+
 @final
 @dataclasses.dataclass(frozen=True)
 class Layout:
@@ -56,8 +65,6 @@ class Layout:
     """Patients are worked on this many at a time, so that their draws stay in the cache."""
     n_draws: int
     n_chunks: int
-    picking: bool
-    """Whether each chunk also gives one draw from the posterior."""
 
 
 class Subjects(NamedTuple):
@@ -90,7 +97,7 @@ class Chunk(NamedTuple):
     """The posterior mean of the events' part of the log likelihood."""
     moments: Moments
     picked: Any
-    """One v, chosen by its weight, if the layout asks for it."""
+    """One v, chosen by its weight, if that is wanted."""
 
 
 class _Direct(NamedTuple):
@@ -117,8 +124,8 @@ def run_chunks(
 ) -> tuple[Chunk, Placement]:
     """`layout.n_chunks` chunks, as a first axis.
 
-    `key` holds the seed's two words, the first chunk's number, whether only the likelihood is
-    wanted (which costs less than half), and the solver's step limit.
+    `key` holds the seed's two words, the first chunk's number, what is `Wanted`, and the solver's
+    step limit.
     """
     subjects, (frame, mixture) = jax.tree.map(lambda x: x[..., None], (subjects, sampler))
     n_effects, n_slots, n_subjects, _ = frame.linear.shape
@@ -150,7 +157,7 @@ def run_chunks(
         maps = to_z, multiply(prior_factor, to_z)
         inputs = (direct, *maps, mixture, shifts, spare[0, 0], subjects._replace(covariates={}))
         outputs = lax.map(
-            lambda x: _block(layout, names, key[3] > 0, key[4].astype(values.dtype), *x),
+            lambda x: _block(layout, names, key[3], key[4].astype(values.dtype), *x),
             jax.tree.map(split, inputs),
         )
         log_mean, picked, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
@@ -254,7 +261,7 @@ def _coupling(
 def _block(
     layout: Layout,
     names: list[str],
-    value_only: Array,
+    wanted: Array,
     step_limit: Array,
     direct: _Direct,
     to_z: Array,
@@ -292,13 +299,13 @@ def _block(
         lambda: _summarise(v, own, responsibility, parts, weights, log_mean, pull, to_anchor)
     )
     nothing = jax.tree.map(jnp.zeros_like, summarise.eval_shape())
-    picked = None
-    if layout.picking:
-        index = (jnp.cumsum(weights, axis=-1)[:, :-1] < draws.uniform(spare_bits, v.dtype)).sum(
-            -1, keepdims=True
-        )
-        picked = jnp.take_along_axis(v, index[None, None], axis=-1)
-    return log_mean, picked, *lax.cond(value_only, lambda: nothing, summarise)
+
+    def pick() -> Array:
+        below = jnp.cumsum(weights, axis=-1)[:, :-1] < draws.uniform(spare_bits, v.dtype)
+        return jnp.take_along_axis(v, below.sum(-1, keepdims=True)[None, None], axis=-1)
+
+    picked = lax.cond(wanted == Wanted.PICK, pick, lambda: v[..., :1])
+    return log_mean, picked, *lax.cond(wanted == Wanted.SCORES, summarise, lambda: nothing)
 
 
 def _summarise(

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from tgisim.fitting._group import Copies, Group, Machine
-from tgisim.fitting._kernel import Chunk
+from tgisim.fitting._kernel import Chunk, Wanted
 from tgisim.fitting._problem import Problem
 from tgisim.fitting._proposal import Moments, Placement, Sampler
 
@@ -48,10 +48,7 @@ class Evaluation:
     @cached_property
     def raw(self) -> list[tuple[Chunk, Placement]]:
         """Each group's chunks and placement, by lane."""
-        return [
-            _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
-            for parts in jax.device_get(self.on_device)
-        ]
+        return _fetched(self.on_device)
 
     @property
     def lost(self) -> float:
@@ -63,7 +60,7 @@ class Evaluation:
 class Marginal:
     """Evaluates the likelihood, and keeps each patient's proposal adapted."""
 
-    def __init__(self, problem: Problem, machine: Machine, *, picking: bool = False) -> None:
+    def __init__(self, problem: Problem, machine: Machine) -> None:
         n_draws = DRAWS_PER_CHUNK if problem.model.random_effects else 1
         self.machine, self.n_classes = machine, len(problem.model.class_names)
         self.problem, self.splits = problem, 1
@@ -72,7 +69,7 @@ class Marginal:
         # Most patients have few of the organs, so each number of slots gets its own kernel.
         kinds = np.minimum((subjects.organs >= 0).sum(axis=0), 3)
         self.groups = [
-            Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws, picking)
+            Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws)
             for kind in np.unique(kinds)
         ]
         self.fewest_chunks = self.groups[0].layout.n_chunks
@@ -109,14 +106,18 @@ class Marginal:
 
     def evaluate(self, values: np.ndarray, chunks: range) -> Evaluation:
         """The likelihood at `values`. The same chunks and proposals give the same draws."""
-        return self._pool(*self._run(values, chunks, value_only=False))
+        return self._pool(*self._run(values, chunks, Wanted.SCORES))
 
     def log_likelihoods(self, values: np.ndarray, chunks: range) -> np.ndarray:
         """Each chunk's own estimate for each patient, without the cost of scores."""
-        return softmax(self._run(values, chunks, value_only=True)[0][0])[1]
+        return softmax(self._run(values, chunks, Wanted.NOTHING)[0][0])[1]
+
+    def picks(self, values: np.ndarray, chunks: range) -> list[tuple[Chunk, Placement]]:
+        """Each group's chunks by lane, of which only `log_likelihood` and `picked` are worked out."""
+        return _fetched(self._run(values, chunks, Wanted.PICK)[1])
 
     def _run(
-        self, values: np.ndarray, chunks: range, value_only: bool
+        self, values: np.ndarray, chunks: range, wanted: Wanted
     ) -> tuple[list[np.ndarray], Any]:
         """The first fields of `Chunk` as [classes, chunks, ..., patients], and the whole results."""
         values, firsts = values.astype(self.machine.dtype), chunks[:: self.fewest_chunks]
@@ -127,9 +128,7 @@ class Marginal:
             for first in firsts
         ]
         done = iter(
-            self.machine.map(
-                lambda t: t[0].run(values, t[1], t[2], value_only, self.step_limit), tasks
-            )
+            self.machine.map(lambda t: t[0].run(values, t[1], t[2], wanted, self.step_limit), tasks)
         )
         results = [[[next(done) for _ in firsts] for _ in g.subjects] for g in self.groups]
         fetched = [
@@ -164,11 +163,7 @@ class Marginal:
                 new = jax.tree.map(
                     lambda a, b, sound=sound: np.where(sound, a, b), new, group.sampler
                 )
-            lanes = (
-                None
-                if hasty or group.layout.picking
-                else group.copies_for(wanted[group.members] * copies.counts)
-            )
+            lanes = None if hasty else group.copies_for(wanted[group.members] * copies.counts)
             group.use(new, lanes)
 
     def posteriors(self, evaluation: Evaluation) -> list[tuple[Moments, Placement]]:
@@ -234,6 +229,13 @@ class Marginal:
                 [group.copies for group in self.groups],
                 results,
             )
+
+
+def _fetched(on_device: Any) -> list[tuple[Chunk, Placement]]:
+    return [
+        _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
+        for parts in jax.device_get(on_device)
+    ]
 
 
 def _merged(copies: Copies, logs: np.ndarray, *rest: np.ndarray) -> list[np.ndarray]:

@@ -6,11 +6,11 @@ import numpy as np
 
 from tgisim.data import TrialData
 from tgisim.fitting._fit import machine_for
-from tgisim.fitting._kernel import effect_names
-from tgisim.fitting._marginal import Marginal, softmax
-from tgisim.fitting._optimiser import Objective, settle
+from tgisim.fitting._group import Copies
+from tgisim.fitting._kernel import Chunk, effect_names
 from tgisim.fitting._problem import pose
-from tgisim.fitting._uncertainty import space_around
+from tgisim.fitting._proposal import Placement
+from tgisim.fitting._refits import adapted_objective
 from tgisim.models import Model
 
 # Choosing among the draws of a few chunks leaves a bias of about 1 / their effective number.
@@ -38,27 +38,35 @@ def posterior_draws(
     problem, generator = pose(model.fix(*model.values), data), np.random.default_rng(seed)
     patient, classes, etas = np.arange(len(data.patients)), [], []
     with machine_for(seed=seed, **settings) as machine:
-        marginal = Marginal(problem, machine, picking=True)
-        space = space_around(problem.model, [])
-        settle(Objective(marginal, space, np.ones(len(patient))), np.zeros(0))
-        for count in (2, 4):
-            evaluation = marginal.evaluate(space.start, marginal.fresh_chunks(count))
-            marginal.adapt(evaluation, hasty=False)
+        objective = adapted_objective(problem, machine)
+        marginal = objective.marginal
+        evaluation = marginal.evaluate(objective.space.start, marginal.fresh_chunks(2))
         size = np.quantile(evaluation.sample_size, 0.25) / len(evaluation.by_chunk)
         n_chunks = int(np.clip(np.nan_to_num(np.ceil(_LEAST_SAMPLE_SIZE / size)), 1, _MOST_CHUNKS))
         for row in values:
-            raw = marginal.evaluate(row, marginal.fresh_chunks(n_chunks)).raw
-            picked = marginal.by_organ(
-                [np.array([at.eta(v) for v in chunk.picked]) for chunk, at in raw]
+            picks = zip(
+                marginal.groups, marginal.picks(row, marginal.fresh_chunks(n_chunks)), strict=True
             )
-            logs = marginal.by_patient([chunk.log_likelihood for chunk, _ in raw])
-            shares = softmax(logs.swapaxes(1, 2).reshape(-1, len(patient)))[0]
-            choice = (shares.cumsum(axis=0)[:-1] < generator.random(len(patient))).sum(axis=0)
-            chunk, latent_class = np.divmod(choice, marginal.n_classes)
-            classes.append(latent_class)
-            etas.append(np.nan_to_num(picked[chunk, :, :, patient, latent_class]))
+            keys, picked = zip(*(_choose(g.copies, *x, generator) for g, x in picks), strict=True)
+            classes.append(marginal.by_patient(keys).argmax(axis=1))
+            chosen = marginal.by_organ(picked)[:, :, patient, classes[-1]]
+            etas.append(np.nan_to_num(np.moveaxis(chosen, -1, 0)))
     order = problem.data.patients.index.get_indexer(data.patients.index)
     by_name = np.moveaxis(np.array(etas)[:, order], (2, 3), (0, 1))
     return PosteriorDraws(
         np.array(classes)[:, order], dict(zip(effect_names(model), by_name, strict=True))
     )
+
+
+def _choose(
+    copies: Copies, chunk: Chunk, at: Placement, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each member, the key and the eta of one pick among its chunks and lanes.
+
+    The largest of log weights plus Gumbel noise is a draw by weight, here and among latent classes.
+    """
+    logs = chunk.log_likelihood - np.log(copies.counts[copies.source])
+    keys = np.nan_to_num(logs, nan=-np.inf) + generator.gumbel(size=logs.shape)
+    v = np.take_along_axis(chunk.picked, keys.argmax(axis=0)[None, None, None], axis=0)[0]
+    best = copies.total(keys.max(axis=0), np.maximum)
+    return best, copies.total(np.where(keys.max(axis=0) == best[copies.source], at.eta(v), 0))
