@@ -86,8 +86,10 @@ def row(workload: str, ours: float, theirs: float | None, unit: str, floor: floa
 
 def show(rows: list[Row]) -> None:
     """Print the table."""
-    table = pd.DataFrame(rows).astype(dict.fromkeys(["ours", "peer", "ratio", "floor"], float))
-    table["missed"] = (table["ratio"] < table["floor"]).map({True: "MISSED", False: ""})
+    table = pd.DataFrame(rows)
+    if "floor" in table:
+        table = table.astype(dict.fromkeys(["ours", "peer", "ratio", "floor"], float))
+        table["missed"] = (table["ratio"] < table["floor"]).map({True: "MISSED", False: ""})
     print(
         table.to_string(
             index=False, na_rep="", float_format=lambda x: f"{x:,.0f}" if x > 999 else f"{x:.3g}"
