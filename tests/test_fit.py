@@ -114,6 +114,21 @@ def test_a_linear_mixed_model_reaches_its_closed_form_maximum():
     assert individuals.eta_slope_sd.mean() == pytest.approx(posterior[1, 1] ** 0.5, rel=0.02)
 
 
+def test_outlying_scans_get_errors_that_allow_for_them(tumour_fit):
+    assert tumour_fit.standard_errors == "scores"
+    model = tg.Model(
+        "exponential",
+        {"baseline": tg.Value(50, fixed=True), "growth": 0, "kill": 0},
+        error=tg.ResidualError(additive="auto"),
+    )
+    residuals = np.random.default_rng(0).laplace(size=400)
+    scans = pd.DataFrame({"id": range(400), "time": 10, "size": 50 + residuals})
+    fit = tg.fit(model, tg.read_trial(scans, time_unit="day"))
+    # The delta method for the root of a mean square. Normal theory would give two thirds of this.
+    exact = (residuals**2).std() / 20 / (2 * np.sqrt((residuals**2).mean()))
+    assert fit.se["error_additive"] == pytest.approx(exact, rel=0.02)
+
+
 def test_a_fit_does_not_depend_on_row_order_ids_or_arm_labels(tumour_fit, synthetic):
     def disguised(table):
         return table.assign(id="P-" + table["id"].str[::-1]).sample(frac=1, random_state=0)

@@ -329,7 +329,7 @@ class GoRates:
         """Correct go against false go for each measure, as a matplotlib figure."""
         from tgisim.plots import designs
 
-        curves = pd.concat(self.to_frame(rate) for rate in np.linspace(0, 0.5, 26))
+        curves = pd.concat(self.to_frame(rate) for rate in np.linspace(0, 1, 41))
         return designs.go_rates(curves, self.to_frame())
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -18,6 +18,9 @@ _MOST_CHUNKS = 512
 _HESSIAN_CHUNKS = 8
 # The scores' outer product overstates errors unless there are many patients for each parameter.
 _PATIENTS_FOR_SCORES = 12
+_PROBE_CHUNKS = 4
+# Of the curvature that the scores promise. Under it, their errors are a quarter or more too small.
+_LEAST_CURVATURE = 0.75
 # On theta's scale, a standard error of 2 is an interval of 50 times either way.
 _VAGUE = 2.0
 
@@ -84,11 +87,13 @@ class Uncertainty(NamedTuple):
 def uncertainty(objective: Objective, point: Point, method: StandardErrors) -> Uncertainty:
     """The estimates' covariance. Nothing is repaired: a flat direction loses its errors."""
     space, theta = objective.space, point.theta
-    if method == "auto":
-        method = "scores" if len(point.weights) >= _PATIENTS_FOR_SCORES * len(theta) else "hessian"
     noise = objective.score_noise(point)
     scores = point.information - noise @ noise.T
     boundary = (theta <= space.lower + 1e-6) | (theta >= space.upper - 1e-6)
+    if method == "auto":
+        method = "scores" if len(point.weights) >= _PATIENTS_FOR_SCORES * len(theta) else "hessian"
+        if _misfits(objective, theta, *_inverse(scores, ~boundary, space.centring)):
+            method = "sandwich"
     curvature = scores if method == "scores" else _hessian(objective, point, ~boundary)
     near_zero = space.has_role("sd", "error", "share") & (theta < np.log(0.3))
     near_one = space.has_role("correlation", "share") & (np.abs(theta) > 2)
@@ -99,6 +104,37 @@ def uncertainty(objective: Objective, point: Point, method: StandardErrors) -> U
     withheld = boundary | unidentified
     covariance[withheld], covariance[:, withheld] = np.nan, np.nan
     return Uncertainty(covariance, boundary, unidentified, method)
+
+
+def _misfits(
+    objective: Objective, theta: np.ndarray, covariance: np.ndarray, vague: np.ndarray
+) -> bool:
+    """Whether the scores spread more than the likelihood's curvature allows under a right model.
+
+    Only the errors, the spreads and each hazard's baseline are probed, where outliers show first.
+    """
+    marginal, space = objective.marginal, objective.space
+    groups = [space.has_role("error"), space.has_role("sd")]
+    groups += [
+        space.has_role("typical")
+        & np.array([entry.hazard == name for entry in space.entries], bool)
+        for name in marginal.problem.model.hazards
+    ]
+    chunks, errors = marginal.fresh_chunks(_PROBE_CHUNKS), np.sqrt(np.diag(covariance))
+
+    def height(at: np.ndarray) -> float:
+        return softmax(marginal.log_likelihoods(space.values(at), chunks))[1] @ objective.weights
+
+    top = functools.cache(lambda: height(theta))
+    for group in groups:
+        # The likelihood is far from quadratic in a parameter that is poorly known.
+        known = group & ~vague & (errors > 0) & (errors < 0.2)
+        if known.any():
+            weights = known / np.where(known, errors, 1)
+            step = covariance @ weights / np.sqrt(weights @ covariance @ weights)
+            if 2 * top() - height(theta + step) - height(theta - step) < _LEAST_CURVATURE:
+                return True
+    return False
 
 
 def _inverse(

@@ -96,7 +96,8 @@ def fit(
         curve only through `metrics`. The second stage's errors take the first as known.
     standard_errors
         From the patients' "scores", the "hessian", or the "sandwich" of both, which allows for a
-        wrong model. "auto" takes scores with 12 or more patients a parameter, and else the Hessian.
+        wrong model. "auto" takes the sandwich if the data spread more than the model says; otherwise
+        scores with 12 or more patients a parameter, and else the Hessian.
     seed
         Of the Monte Carlo draws. Another seed moves estimates by about a tenth of their errors.
     """

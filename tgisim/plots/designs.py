@@ -103,9 +103,9 @@ def go_rates(curves: pd.DataFrame, at_rule: pd.DataFrame) -> Plot:
             axes.plot(
                 curve["false_go"], curve["correct_go"], color=colour(index), label=point.measure
             )
-            axes.plot(point.false_go, point.correct_go, "o", color=colour(index), clip_on=False)
+            axes.plot(point.false_go, point.correct_go, "o", color=colour(index))
         axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
-        axes.set(xlabel="False go", ylabel="Correct go", ylim=(0, 1.02), xlim=(0, 0.5))
+        axes.set(xlabel="False go", ylabel="Correct go", ylim=(0, 1.02), xlim=(0, 1))
         axes.set_title(f"{size} an arm, followed for {time:g}")
         axes.label_outer()
     panels[-1].legend(loc="lower right")
