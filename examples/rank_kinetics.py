@@ -17,6 +17,8 @@ KINETICS = [
     "exponential", "stein", "stein-fojo", "stgi", "wang", "logistic", "gompertz",
     "delayed-two-compartment", "delayed-kill", "simeoni",
 ]  # fmt: skip
+# A few scans cannot show each patient's transit time or the size at which growth turns linear.
+RANDOM = {"simeoni": ["baseline", "growth", "kill"]}
 
 
 def read_arm(folder: Path) -> tg.TrialData:
@@ -37,7 +39,10 @@ def read_arm(folder: Path) -> tg.TrialData:
 
 if __name__ == "__main__":
     data = read_arm(Path(os.environ["TGISIM_DATA"]))
-    fits = {name: tg.fit(tg.build_model(name, loq=5), data) for name in sys.argv[1:] or KINETICS}
+    fits = {
+        name: tg.fit(tg.build_model(name, loq=5, random=RANDOM.get(name)), data)
+        for name in sys.argv[1:] or KINETICS
+    }
     for name, fit in fits.items():
         print(name, fit.verdict, *fit.notes, f"({fit.seconds['run']:.0f} s)")
     print(data, tg.compare_fits(fits).round(1).to_string(index=False), sep="\n")

@@ -121,13 +121,15 @@ class SimulatedTrials:
 
     def overview(self, *quantities: str) -> pd.DataFrame:
         """One row for each scenario: each mean with its error, and the pool's support for it."""
-        summary = self._summary
         for name in quantities:
             self._check_quantity(name)
-        table = pd.DataFrame(index=pd.Index(self.scenarios, name="scenario"))
-        for name in quantities or summary["quantity"].unique():
-            rows = summary[summary["quantity"] == name].set_index("scenario")
-            table = table.join(rows[["mean", "mc_se"]].set_axis([name, f"{name}_mc_se"], axis=1))
+        wide = self._summary.pivot(index="scenario", columns="quantity", values=["mean", "mc_se"])
+        columns = {
+            name + suffix: wide[figure, name]
+            for name in quantities or self._summary["quantity"].unique()
+            for figure, suffix in (("mean", ""), ("mc_se", "_mc_se"))
+        }
+        table = pd.DataFrame(columns, pd.Index(self.scenarios, name="scenario"))
         return table.join(pd.DataFrame(self.record["pools"]).T).reset_index()
 
     def contrast(self, quantity: str, reference: str | None = None) -> pd.DataFrame:
@@ -183,7 +185,7 @@ class SimulatedTrials:
         return campaigns.campaign(self._summary, self.survival_bands(), str(unit))
 
     def save(self, folder: str | os.PathLike[str], *, format: str = "csv") -> None:
-        """Write the tables, `summary.csv` and `run.json`, with all that is needed to resume or load."""
+        """Write the tables, their summaries and `run.json`, with all that is needed to resume or load."""
         check_table_format(format)
         folder = Path(folder)
         target = open_folder(folder, *describe(self.campaign))
@@ -197,6 +199,7 @@ class SimulatedTrials:
             if stale.partition(".")[0] in names:
                 (folder / stale).unlink(missing_ok=True)
         write_csv(folder / "summary.csv", self._summary)
+        write_csv(folder / "overview.csv", self.overview())
         write_json(folder / "run.json", self.record)
 
     @cached_property

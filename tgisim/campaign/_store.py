@@ -209,7 +209,7 @@ def open_folder(
     manifest: Mapping[str, Any],
     tables: Mapping[str, Any],
     kind: str = "campaign",
-    results: Sequence[str] = (*RESULT_FILES, "summary.csv", "run.json"),
+    results: Sequence[str] = (*RESULT_FILES, "summary.csv", "overview.csv", "run.json"),
 ) -> FolderStore:
     """A folder for this campaign: a new one, or one that an earlier run of it began.
 

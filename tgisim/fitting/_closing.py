@@ -35,7 +35,7 @@ def accurate_log_likelihood(
         shares, total = softmax(by_chunk)
         n = len(by_chunk)
         variance = ((shares - 1 / n) ** 2).sum() * n / max(n - 1, 1)
-        needed = min(int(n * 4 * variance / _TARGET_ERROR**2), _MOST_CHUNKS, 8 * n)
+        needed = min(int(n * 4 * variance / _TARGET_ERROR**2), _MOST_CHUNKS, 4 * n)
         if not needed > 1.2 * n:
             # The log of an unbiased mean is low by half its variance.
             return float((total - np.log(n)).sum() + variance / 2), float(np.sqrt(variance))

@@ -33,6 +33,9 @@ def run(
     breaks: Annotated[
         list[float] | None, Option("--break", help="Where a piecewise hazard changes.")
     ] = None,
+    random: Annotated[
+        list[str] | None, Option(help="The parameters with a random effect. By default, all.")
+    ] = None,
     correlated: Annotated[
         list[str] | None, Option(help="Random effects that are correlated, or all.")
     ] = None,
@@ -60,7 +63,9 @@ def run(
     words = options.given(hazard=hazard, error=error, loq=loq, breaks=breaks)
     words |= {
         name: options.items(x)
-        for name, x in options.given(effects=effects, links=links, metrics=metrics).items()
+        for name, x in options.given(
+            effects=effects, links=links, metrics=metrics, random=random
+        ).items()
     }
     if scans.suffix.lower() == ".toml":
         from tgisim.study import load_study
