@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose
 
 import tgisim as tg
 from tgisim.data import column_numbers
-from tgisim.prognostic import Nomogram, develop, load_score, published_score
+from tgisim.prognostic import Nomogram, develop, load_score
 
 TABLE = pd.read_csv(Path(__file__).parent / "reference" / "prognosis.csv")
-HALABI = published_score("halabi2013")
+HALABI = load_score("halabi2013")
 MAN = {"hormone_years": 4, "ecog": 0, "alp": 200, "hemoglobin": 12, "psa": 120} | dict.fromkeys(
     ["pain", "measurable_disease", "visceral_disease", "early_progression"], 0
 )
@@ -61,7 +61,7 @@ def test_halabis_worked_example_and_cut_points():
 
 
 def test_the_hyperprogression_score():
-    score = published_score("hyperprogression")
+    score = load_score("hyperprogression")
     found = score.predict(
         pd.DataFrame([{"liver_metastasis": 1, "over_two_sites": 1, "aptt": 35, "treg": 10}])
     ).iloc[0]
@@ -125,7 +125,7 @@ def test_the_calculator_in_a_browser(rich_score, tmp_path):
     cases = [
         (rich_score[0], rich_score[1][:40]),
         (HALABI, pd.DataFrame([MAN])),
-        (published_score("hyperprogression"), lung),
+        (load_score("hyperprogression"), lung),
     ]
     pages = []
     for score, table in cases:

@@ -24,8 +24,9 @@ from tgisim.data._patients import (
     event_columns,
 )
 from tgisim.data._plain import table_from_plain
+from tgisim.data._progression import PROGRESSION_MM, PROGRESSION_RATIO, has_progressed
 from tgisim.data._scans import LateScans, check_trial, constant_columns
-from tgisim.data._trial import TrialData
+from tgisim.data._trial import TrialData, patients_of
 from tgisim.data._units import DAYS, check_time_unit, convert_time
 
 __all__ = [
@@ -33,6 +34,8 @@ __all__ = [
     "CENSORING_NAME",
     "DATE_ORDERS",
     "DAYS",
+    "PROGRESSION_MM",
+    "PROGRESSION_RATIO",
     "LateScans",
     "Ledger",
     "Patients",
@@ -51,10 +54,12 @@ __all__ = [
     "evaluate_column",
     "event_columns",
     "find_column",
+    "has_progressed",
     "holds_dates",
     "known_labels",
     "label_codes",
     "label_text",
+    "patients_of",
     "rows_named",
     "stratum_codes",
     "table_from_plain",

@@ -6,8 +6,10 @@ from typing import final
 import pandas as pd
 
 from tgisim.base.display import notebook_html
+from tgisim.base.errors import InputError
 from tgisim.data._columns import as_numbers, time_columns
 from tgisim.data._ledger import BELOW_LOQ, joined_entries, no_entries
+from tgisim.data._patients import Patients
 from tgisim.data._units import check_time_unit, convert_time
 
 
@@ -113,3 +115,15 @@ class TrialData:
             .reset_index(drop=True),
             left_out=joined_entries(self.left_out, left_out),
         )
+
+
+def patients_of(data: object) -> pd.DataFrame:
+    """The table of checked patients, whether or not they came with scans."""
+    if isinstance(data, Patients):
+        return data.table
+    if isinstance(data, TrialData):
+        return data.patients
+    raise InputError(
+        f"Give patients from read_patients or read_trial, or a reconstruction's `patients`, not a "
+        f"{type(data).__name__}."
+    )

@@ -3,7 +3,8 @@
 from tgisim.extrapolation._curve import SurvivalCurve, survival_curve
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import GROUPS, MODELS
-from tgisim.extrapolation._population import LifeTable, Population, read_life_table
+from tgisim.extrapolation._life_table import LifeTable, read_life_table
+from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._reconstruction import reconstruct
 from tgisim.extrapolation._rehearsal import rehearse_extrapolation
 from tgisim.extrapolation._result import Extrapolation, Reconstruction, Rehearsal

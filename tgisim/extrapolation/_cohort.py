@@ -18,13 +18,14 @@ from tgisim.data import (
     evaluate_column,
     find_column,
     label_text,
+    patients_of,
     rows_named,
 )
 from tgisim.extrapolation._curve import LONGEST_YEARS
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._sample import Sample, make_sample
 
-_MOST_PATIENTS = 200_000
+MOST_PATIENTS = 200_000
 _MOST_ARMS = 12
 _MOST_TERMS = 20
 
@@ -75,11 +76,7 @@ def choose_arm(arm: object, arms: Sequence[str]) -> str:
 
 def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patients:
     """Checked patients, always with an arm, and each row repeated as often as its weight says."""
-    if not isinstance(data, Patients | TrialData):
-        raise InputError(
-            "Give patients from read_patients or read_trial, or a reconstruction's `patients`."
-        )
-    table = data.table if isinstance(data, Patients) else data.patients
+    table = patients_of(data)
     if "event" not in table:
         raise InputError("Extrapolation needs a table of patients with the columns time and event.")
     counts = np.ones(len(table)) if weights is None else column_numbers(table, weights)
@@ -90,7 +87,7 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
         f"Weights must be whole numbers of patients, unlike that of {rows_named(table, odd)}.",
     )
     problems.require(
-        0 < counts.sum() <= _MOST_PATIENTS, f"There must be from 1 to {_MOST_PATIENTS:,} patients."
+        0 < counts.sum() <= MOST_PATIENTS, f"There must be from 1 to {MOST_PATIENTS:,} patients."
     )
     problems.require(
         len(data.arms) <= _MOST_ARMS,

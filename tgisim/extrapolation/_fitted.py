@@ -9,15 +9,16 @@ from typing import Any, final
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, ResultWarning
 from tgisim.extrapolation._cohort import Cohort
 from tgisim.extrapolation._curve import SurvivalCurve
 from tgisim.extrapolation._forms import Spline, natural, with_covariates
-from tgisim.extrapolation._sample import Solution, coefficient_names
 from tgisim.extrapolation._search import refit_parametric
+from tgisim.extrapolation._solution import Solution, coefficient_names
 from tgisim.extrapolation._splines import refit_spline
+from tgisim.survival import Z_95
 
 MOST_DRAWS = 100_000
 _WEIGHTS_AT_ONCE = 1 << 22
@@ -33,10 +34,17 @@ class FittedModel:
     cohort: Cohort
 
     def __repr__(self) -> str:
-        note = f" ({self.solution.note})" if self.solution.note else ""
         table = self.to_frame().iloc[:, :4].to_string(index=False, float_format="{:.4g}".format)
-        title = f"{self.name}, in {self.cohort.time_unit}s"
-        return f"{title}: log-likelihood {self.log_likelihood:.3f}{note}\n{table}"
+        return f"{self._title}\n{table}"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._title, self.to_frame().iloc[:, :4])
+
+    @property
+    def _title(self) -> str:
+        note = f" ({self.solution.note})" if self.solution.note else ""
+        unit = self.cohort.time_unit
+        return f"{self.name}, in {unit}s: log-likelihood {self.log_likelihood:.3f}{note}"
 
     @property
     def log_likelihood(self) -> float:
@@ -99,11 +107,11 @@ class FittedModel:
     def to_frame(self) -> pd.DataFrame:
         """Estimates with 95% Wald intervals; then each on its estimation scale, with its standard error."""
         theta, error = self.solution.estimate, np.sqrt(np.diag(self.covariance))
-        limits = natural(theta + np.outer(ndtri([0.5, 0.025, 0.975]), error), self.transforms)
+        limits = natural(theta + np.outer([-Z_95, Z_95], error), self.transforms)
         columns = {
             "estimate": list(self.parameters.values()),
-            "lower": limits[1],
-            "upper": limits[2],
+            "lower": limits[0],
+            "upper": limits[1],
         }
         return pd.DataFrame(
             {

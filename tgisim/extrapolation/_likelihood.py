@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from tgisim.extrapolation._distributions import pairs
 from tgisim.extrapolation._forms import Parametric
-from tgisim.extrapolation._newton import Derivatives
 from tgisim.extrapolation._sample import Sample
+from tgisim.extrapolation._trust_region import Derivatives
 
 LIMIT = 20.0
 """The bound on log rates, log scales, logits and effects, on the working scale."""

@@ -6,7 +6,7 @@ import pandas as pd
 from tgisim.base.errors import InputError, listing
 from tgisim.data import Patients, convert_time
 from tgisim.extrapolation._curve import SurvivalCurve
-from tgisim.survival import analyse_survival
+from tgisim.survival import Z_95, analyse_survival
 
 _BINS = 400
 _LARGEST_GAP = 0.2
@@ -33,7 +33,7 @@ def smoothed_hazard(time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
     weighted = np.maximum(kernel @ counts, 1e-100)
     hazard, margin = (
         weighted / (kernel @ exposure),
-        np.exp(1.96 * np.sqrt(kernel**2 @ counts) / weighted),
+        np.exp(Z_95 * np.sqrt(kernel**2 @ counts) / weighted),
     )
     return pd.DataFrame(
         {"time": grid, "hazard": hazard, "lower": hazard / margin, "upper": hazard * margin}

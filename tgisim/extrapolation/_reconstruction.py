@@ -9,13 +9,13 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing
 from tgisim.data import check_patients, check_time_unit, label_text
+from tgisim.extrapolation._cohort import MOST_PATIENTS
 from tgisim.extrapolation._guyot import invert
 from tgisim.extrapolation._observed import survival_at
 from tgisim.extrapolation._points import Source, read_at_risk, read_points
 from tgisim.extrapolation._result import Reconstruction
 from tgisim.survival import analyse_survival
 
-_MOST_PATIENTS = 200_000
 _POOR_FIT = 0.02
 
 
@@ -145,8 +145,8 @@ def _from_zero(counts: pd.Series | None, patients: int | None, events: int | Non
         f"There are {patients} patients, but {first:g} at risk at time 0.",
     )
     problems.require(
-        max([1, *known.values()]) <= first <= _MOST_PATIENTS and first == round(first),
-        f"The patients must number from 1 to {_MOST_PATIENTS:,}, and be no fewer than those at risk later.",
+        max([1, *known.values()]) <= first <= MOST_PATIENTS and first == round(first),
+        f"The patients must number from 1 to {MOST_PATIENTS:,}, and be no fewer than those at risk later.",
     )
     problems.require(
         events is None or 0 <= events <= first,

@@ -11,6 +11,7 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, unknown
 from tgisim.data import Patients, TrialData, convert_time
 from tgisim.extrapolation import _saved, _tables, _words
@@ -26,8 +27,8 @@ from tgisim.extrapolation._observed import (
 from tgisim.extrapolation._outcomes import Outcomes
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._settings import Reporting, Screens
-from tgisim.extrapolation._workbook import write_workbook
-from tgisim.io import claim_folder, write_csv, write_json
+from tgisim.extrapolation._workbook import workbook_sheets
+from tgisim.io import claim_folder, write_csv, write_json, write_workbook
 from tgisim.survival import SurvivalAnalysis, analyse_survival
 
 FILES = ("models.csv", "estimates.csv", "parameters.csv", "survival.csv", "extrapolation.xlsx")
@@ -52,26 +53,20 @@ class Extrapolation:
     """The Kaplan-Meier curves of a later cut, after `back_test`."""
 
     def __repr__(self) -> str:
-        table = self.to_frame()
-        status = np.select(
-            [~table["converged"], table["collapsed"], ~table["ranked"], ~table["plausible"]],
-            ["failed", "collapsed", "boundary", "implausible"],
-            "",
-        )
-        columns = ["arm"] * (len(self.arms) > 1) + [
-            "model",
-            "aic",
-            "survival_5y",
-            "mean_survival_years",
-        ]
-        shown = table[columns + ["mae"] * ("mae" in table)].assign(label=status)
-        text = shown.to_string(
+        text = _tables.overview_table(self._models).to_string(
             index=False,
             float_format="{:.3f}".format,
             formatters={"aic": "{:.1f}".format},
             na_rep="",
         )
         return "\n".join([text, "", *self.findings(), *self.assumptions()[:2]])
+
+    def _repr_html_(self) -> str:
+        table = _tables.overview_table(self._models).assign(
+            aic=self._models["aic"].map("{:.1f}".format, "ignore")
+        )
+        by_arm = (table[self._models["arm"] == arm] for arm in self.arms)
+        return notebook_html(*self.findings(), *by_arm, *self.assumptions()[:2])
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -83,15 +78,9 @@ class Extrapolation:
         names = dict.fromkeys(name for name, _ in self.fits)
         if model not in names:
             raise InputError(unknown("fitted model", model, names))
-        return self.fits[
-            model,
-            choose_arm(
-                arm,
-                self.fits[model, self.arms[0]].cohort.arms[:1]
-                if self._together and arm is None
-                else self.arms,
-            ),
-        ]
+        first = self.fits[model, self.arms[0]]
+        shared = arm is None and len(first.cohort.arms) > 1
+        return first if shared else self.fits[model, choose_arm(arm, self.arms)]
 
     def curve(self, model: str, arm: object = None) -> SurvivalCurve:
         """One model's curve in an arm, as it is reported: at the chosen covariates, with any waning."""
@@ -216,16 +205,8 @@ class Extrapolation:
         write_json(folder / _saved.MARKER, content)
         for name, table in zip(FILES, tables, strict=False):
             write_csv(folder / name, table)
-        write_workbook(
-            folder / FILES[-1],
-            self.assumptions(),
-            {"Models": tables[0], "Estimates": tables[1], **cycles},
-            self.fits,
-        )
-
-    @property
-    def _together(self) -> bool:
-        return len(next(iter(self.fits.values())).cohort.arms) > 1
+        sheets = {"Models": self._models, "Estimates": self._estimates, **cycles}
+        write_workbook(folder / FILES[-1], workbook_sheets(self.assumptions(), sheets, self.fits))
 
     @functools.cached_property
     def _curves(self) -> _tables.Curves:
@@ -295,6 +276,10 @@ class Reconstruction:
             [*(t.to_string(float_format="{:.4g}".format) for t in tables), "\n".join(self.notes)]
         )
 
+    def _repr_html_(self) -> str:
+        ratios = self.survival.comparisons.iloc[:, :3].reset_index()
+        return notebook_html(self.arms.reset_index(), ratios, *self.notes)
+
     def to_frame(self) -> pd.DataFrame:
         """`id`, `time`, `event` and `arm`."""
         return self.patients.table.astype({"event": int}).reset_index(names="id")
@@ -343,12 +328,16 @@ class Rehearsal:
     skipped: dict[int, str]
 
     def __repr__(self) -> str:
-        skipped = [
-            f"Trial {trial} was left out: {reason}" for trial, reason in self.skipped.items()
-        ]
-        return "\n".join(
-            [self.to_frame().to_string(index=False, float_format="{:.4f}".format), *skipped]
-        )
+        table = self.to_frame().to_string(index=False, float_format="{:.4f}".format)
+        return "\n".join([table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.to_frame(), *self.notes)
+
+    @property
+    def notes(self) -> list[str]:
+        """Why each skipped trial was left out."""
+        return [f"Trial {trial} was left out: {reason}" for trial, reason in self.skipped.items()]
 
     def to_frame(self, by: str = "model") -> pd.DataFrame:
         """By arm and "model" or "group", the most accurate first.

@@ -1,4 +1,4 @@
-"""Patients as the likelihood reads them, and what a search for its maximum finds."""
+"""Patients as the likelihood reads them."""
 
 from typing import NamedTuple
 
@@ -101,32 +101,3 @@ def make_sample(
     constant = -event.sum() * np.log(span) - expected[1].sum()
     weight = np.pad(counts.astype(float), (0, padding))
     return Sample(x[0], x[1], x[2], weight, x[3], x[4:], centres, spreads, span, float(constant))
-
-
-class Solution(NamedTuple):
-    """A model's maximum, in the user's units. `note` says what is wrong with it, if anything."""
-
-    form: Form
-    estimate: np.ndarray
-    covariance: np.ndarray | None
-    log_likelihood: float
-    converged: bool
-    boundary: bool
-    collapsed: bool
-    note: str
-    working: np.ndarray
-    """The optimiser's own point, from which refits start."""
-
-
-def undetermined(information: np.ndarray, names: list[str]) -> str:
-    """A note on the parameter whose standard error is over 10 on the working scale, if any."""
-    curvature, axes = np.linalg.eigh(information)
-    if curvature[0] > 0.01:
-        return ""
-    return f"the likelihood is flat in {names[np.abs(axes[:, 0]).argmax()]}"
-
-
-def coefficient_names(form: Form, covariates: list[str]) -> list[str]:
-    """The parameters, and then their effects as `parameter:covariate`."""
-    effects = [f"{t.name}:{name}" for t in form.terms if t.shifted for name in covariates]
-    return [*(term.name for term in form.terms), *effects]

@@ -11,9 +11,10 @@ import numpy as np
 
 from tgisim.extrapolation._forms import PARAMETRIC, Parametric
 from tgisim.extrapolation._likelihood import Likelihood
-from tgisim.extrapolation._newton import maximise
-from tgisim.extrapolation._sample import Sample, Solution, coefficient_names, undetermined
+from tgisim.extrapolation._sample import Sample
+from tgisim.extrapolation._solution import Solution, coefficient_names, undetermined
 from tgisim.extrapolation._starts import embed, nested_in, start_summary, starts
+from tgisim.extrapolation._trust_region import maximise
 
 _FEWEST_DEATHS = 5
 _NARROWEST = 0.1

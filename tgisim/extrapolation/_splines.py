@@ -7,8 +7,9 @@ from typing import final
 import numpy as np
 
 from tgisim.extrapolation._forms import Spline
-from tgisim.extrapolation._newton import Derivatives, Maxima, maximise
-from tgisim.extrapolation._sample import Sample, Solution, coefficient_names, undetermined
+from tgisim.extrapolation._sample import Sample
+from tgisim.extrapolation._solution import Solution, coefficient_names, undetermined
+from tgisim.extrapolation._trust_region import Derivatives, Maxima, maximise
 
 # The barrier holds the slope above this margin on a grid, and so above 0 between its points.
 _MARGIN = 5e-4

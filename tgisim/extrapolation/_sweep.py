@@ -10,7 +10,8 @@ from tgisim.data import Patients, TrialData, column_numbers, convert_time
 from tgisim.extrapolation._cohort import as_patients, make_cohorts
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import PARAMETRIC, Spline, form_of, model_names
-from tgisim.extrapolation._population import LifeTable, Population, is_male
+from tgisim.extrapolation._life_table import LifeTable, is_male
+from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._result import Extrapolation
 from tgisim.extrapolation._search import fit_parametric
 from tgisim.extrapolation._settings import Reporting, Screens

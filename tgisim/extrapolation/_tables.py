@@ -75,6 +75,18 @@ def models_table(
     return table[[*_FIRST, *table.columns.drop(_FIRST)]]
 
 
+def overview_table(models: pd.DataFrame) -> pd.DataFrame:
+    """The columns to look at first, with one word for what is wrong with a model."""
+    label = np.select(
+        [~models["converged"], models["collapsed"], ~models["ranked"], ~models["plausible"]],
+        ["failed", "collapsed", "boundary", "implausible"],
+        "",
+    )
+    arm = ["arm"] * (models["arm"].nunique() > 1)
+    columns = [*arm, "model", "aic", "survival_5y", "mean_survival_years", "mae"]
+    return models.filter(columns).assign(label=label)
+
+
 def estimates_table(
     fits: Fits, models: pd.DataFrame, outcomes: Outcomes, reporting: Reporting
 ) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import listing
-from tgisim.data import Patients, TrialData
+from tgisim.data import Patients, TrialData, patients_of
 from tgisim.io._export import export_tables
 from tgisim.io._write import WORKBOOK_ROWS, claim_folder, write_csv, write_json, write_workbook
 
@@ -25,6 +25,9 @@ class DataAudit:
 
     data: TrialData | Patients
 
+    def __post_init__(self) -> None:
+        patients_of(self.data)
+
     def __repr__(self) -> str:
         tables = [table for table in (self.by_arm(), self.summary()) if len(table)]
         texts = (table.to_string(index=False, float_format="{:.4g}".format) for table in tables)
@@ -36,7 +39,7 @@ class DataAudit:
     @property
     def patients(self) -> pd.DataFrame:
         """The patients who are used."""
-        return self.data.table if isinstance(self.data, Patients) else self.data.patients
+        return patients_of(self.data)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """Writing results so that a crash never leaves half a file."""
 
 import importlib.util
-import io
 import itertools
 import json
 import math
@@ -10,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ import pandas as pd
 from tgisim.base.errors import InputError, listing, unknown
 
 WORKBOOK_ROWS = 2**20 - 1
+Block: TypeAlias = pd.DataFrame | str
 _FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
 
 
@@ -85,29 +85,61 @@ def write_parquet(path: Path, parts: Iterable[pd.DataFrame]) -> None:
             writer.write_table(table.cast(first.schema))
 
 
-def write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
-    """Write tables as the sheets of an xlsx workbook. Text never becomes a formula or a link."""
+def write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame | Sequence[Block]]) -> None:
+    """Write an xlsx workbook. Text never becomes a formula or a link.
+
+    A sheet is a table, or a run of tables and lines of text.
+    """
     import xlsxwriter
 
-    if long := [name for name, table in sheets.items() if len(table) > WORKBOOK_ROWS]:
+    tables = {name: x for name, x in sheets.items() if isinstance(x, pd.DataFrame)}
+    if long := [name for name, table in tables.items() if len(table) > WORKBOOK_ROWS]:
         raise InputError(
             f"A sheet holds {WORKBOOK_ROWS:,} rows at most, and {listing(long)} has more."
         )
-    options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, options) as book:
+    with (
+        atomic_path(path) as scratch,
+        scratch.open("wb") as file,
+        xlsxwriter.Workbook(file, {"constant_memory": True}) as book,
+    ):
         bold = book.add_format({"bold": True})
-        for name, table in sheets.items():
-            sheet = book.add_worksheet(name)
-            for row, cells in enumerate([table.columns, *table.itertuples(index=False)]):
-                for column, cell in enumerate(map(_plain, cells)):
-                    # write() would take {=...} for an array formula, whatever the options say.
-                    write = sheet.write_string if isinstance(cell, str) else sheet.write
-                    write(row, column, None if pd.isna(cell) else cell, None if row else bold)
-            sheet.freeze_panes(1, 0)
-            sheet.autofit()
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(buffer.getvalue())
+        for name, content in sheets.items():
+            sheet, blocks = book.add_worksheet(name), [content] if name in tables else content
+            for column, width in enumerate(_widths(blocks)):
+                sheet.set_column(column, column, width)
+            if name in tables:
+                sheet.freeze_panes(1, 1)
+            for row, (cells, heading) in enumerate(_sheet_rows(blocks)):
+                for column, cell in enumerate(cells):
+                    _write_cell(sheet, row, column, cell, bold if heading else None)
+
+
+def _sheet_rows(blocks: Sequence[Block]) -> Iterator[tuple[Sequence[Any], bool]]:
+    for block in blocks:
+        if isinstance(block, str):
+            yield [block], False
+        else:
+            yield list(block.columns), True
+            yield from ((cells, False) for cells in block.to_numpy(object).tolist())
+
+
+def _widths(blocks: Sequence[Block]) -> list[int]:
+    """Wide enough for the headings and the first rows' text. Lines of text may run on."""
+    heads = [block.head(100) for block in blocks if not isinstance(block, str)]
+    lengths = (
+        [len(cell) if isinstance(cell, str) else 0 for cell in cells]
+        for cells, _ in _sheet_rows(heads)
+    )
+    return [min(max(10, *own), 60) + 2 for own in itertools.zip_longest(*lengths, fillvalue=0)]
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any) -> None:
+    if isinstance(cell, bool | np.bool_):
+        sheet.write_boolean(row, column, bool(cell), style)
+    elif isinstance(cell, int | float | np.number) and math.isfinite(cell):
+        sheet.write_number(row, column, cell, style)
+    elif not pd.isna(cell) and cell != "":
+        sheet.write_string(row, column, str(cell), style)
 
 
 def check_table_format(name: str) -> None:

@@ -7,10 +7,10 @@ from tgisim.prognostic._develop import develop
 from tgisim.prognostic._growth import doubling_time
 from tgisim.prognostic._hyperprogression import hyperprogression
 from tgisim.prognostic._measures import auc, concordance, measure
-from tgisim.prognostic._published import load_score, published_score
+from tgisim.prognostic._published import load_score
 from tgisim.prognostic._result import Hyperprogression, Nomogram, Prognosis, Validation
 from tgisim.prognostic._sample import read_sample
-from tgisim.prognostic._score import Baseline, Input, Score, Term
+from tgisim.prognostic._score import Baseline, Predictor, Score, Term
 from tgisim.prognostic._simulated import simulate_hyperprogression
 from tgisim.prognostic._validate import validate
 
@@ -18,8 +18,8 @@ __all__ = [
     "DEFINITIONS",
     "Baseline",
     "Hyperprogression",
-    "Input",
     "Nomogram",
+    "Predictor",
     "Prognosis",
     "Score",
     "Term",
@@ -33,7 +33,6 @@ __all__ = [
     "load_score",
     "measure",
     "predictive_values",
-    "published_score",
     "read_sample",
     "simulate_hyperprogression",
     "validate",

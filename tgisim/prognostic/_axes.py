@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError
-from tgisim.prognostic._score import Input, Score, Term, evaluate_term
+from tgisim.prognostic._columns import evaluate_term
+from tgisim.prognostic._score import Predictor, Score, Term
 
 _CHANCES = (0.5, 0.9, 0.1, 0.7, 0.3, 0.8, 0.2, 0.6, 0.4, 0.95, 0.05, 0.99, 0.01, 0.02)
 _FINER = tuple(n / 20 for n in range(1, 20))
@@ -40,7 +41,7 @@ class Layout(NamedTuple):
 
 def effects_of(score: Score) -> list[Effect]:
     """One effect for each variable. Terms of the same column, such as x and x^2, are added up."""
-    by_input: dict[Input, list[Term]] = {}
+    by_input: dict[Predictor, list[Term]] = {}
     effects: list[Effect] = []
     order = []
     for term in score.terms:
@@ -62,7 +63,7 @@ def effects_of(score: Score) -> list[Effect]:
     for source, terms in by_input.items():
 
         def total(
-            values: np.ndarray, source: Input = source, terms: list[Term] = terms
+            values: np.ndarray, source: Predictor = source, terms: list[Term] = terms
         ) -> np.ndarray:
             table = source.read(pd.DataFrame({source.name: values}), False).to_frame(source.name)
             return np.sum(

@@ -6,41 +6,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.data import Patients, as_labels, as_numbers, evaluate_column, find_column
+from tgisim.base.errors import InputError, Problems, unknown
+from tgisim.data import Patients, as_labels, evaluate_column, find_column
+from tgisim.prognostic._columns import level_order, typed_column
 
-MAX_LEVELS = 50
 _TABLES_DRAWN = 9999
-
-
-def typed_column(table: pd.DataFrame, name: str, categorical: bool = False) -> pd.Series:
-    """A column or expression as floats, or as labels if it is declared so or holds no number.
-
-    A mixture of numbers and text, such as a laboratory value with "<5" in it, is refused.
-    """
-    column = evaluate_column(table, name)
-    if pd.api.types.is_datetime64_any_dtype(column):
-        raise InputError(f"{name} holds dates. Leave it out, or turn it into a number.")
-    if not (categorical or isinstance(column.dtype, pd.CategoricalDtype)):
-        try:
-            return as_numbers(column)
-        except InputError as error:
-            if pd.to_numeric(column, errors="coerce").notna().any():
-                raise InputError(f"{error} Mend those, or declare it categorical.") from None
-    labels = as_labels(column)
-    if labels.nunique() > MAX_LEVELS:
-        raise InputError(
-            f"{name} has {labels.nunique():,} levels ({listing(labels.dropna().unique(), 3)}); the "
-            f"limit is {MAX_LEVELS}. Leave it out if it is an identifier or a date, or merge levels."
-        )
-    distinct = pd.Series(labels.dropna().unique(), dtype=object)
-    alike = distinct.str.normalize("NFKC").str.casefold().duplicated(keep=False)
-    if alike.any():
-        raise InputError(
-            f"{name} has levels that differ only in how they are typed: {listing(distinct[alike])}. "
-            "Spell them alike."
-        )
-    return labels
 
 
 def group_test(
@@ -148,15 +118,6 @@ def baseline_table(
         rows += [{"variable": name, "level": level, **cells} for level, cells in own.items()]
     names = ["variable", "level", *members, *(() if by is None else ("test", "p"))]
     return pd.DataFrame(rows, columns=names).fillna({"test": ""})
-
-
-def level_order(column: pd.Series) -> list[str]:
-    """The labels that occur: in a categorical column's own order, by number, or by name."""
-    labels = as_labels(column).dropna().unique().tolist()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return [label for label in as_labels(column.cat.categories.to_series()) if label in labels]
-    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").fillna(np.inf)
-    return [label for _, label in sorted(zip(numbers, labels, strict=True))]
 
 
 def _share(count: int, total: int) -> str:

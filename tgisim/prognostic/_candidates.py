@@ -10,8 +10,8 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.data import as_labels, find_column, label_text
-from tgisim.prognostic._baseline import level_order, typed_column
-from tgisim.prognostic._score import Input, evaluate_term, sources
+from tgisim.prognostic._columns import evaluate_term, level_order, sources, typed_column
+from tgisim.prognostic._score import Predictor
 
 MAX_TERMS = 500
 
@@ -126,7 +126,7 @@ def describe_inputs(
     terms: Mapping[str, tuple[str, ...]],
     labels: Mapping[str, str],
     units: Mapping[str, str],
-) -> tuple[Input, ...]:
+) -> tuple[Predictor, ...]:
     """The columns that some terms, given with their levels, read."""
     inputs = []
     for name in dict.fromkeys(found for term in terms for found in sources(table, term).values()):
@@ -134,10 +134,10 @@ def describe_inputs(
         words = (name, labels.get(name, ""), units.get(name, ""))
         if column.dtype == object or set(as_labels(column).dropna()) == {"0", "1"}:
             levels = level_order(table[name] if column.dtype == object else column)
-            inputs.append(Input(*words, levels=tuple(levels)))
+            inputs.append(Predictor(*words, levels=tuple(levels)))
         else:
             low, high = float(column.min()), float(column.max())
             width = high - low
             limits = (low / 2, 2 * high) if low > 0 else (low - width * (low < 0), high + width)
-            inputs.append(Input(*words, span=(low, high), limits=limits))
+            inputs.append(Predictor(*words, span=(low, high), limits=limits))
     return tuple(inputs)

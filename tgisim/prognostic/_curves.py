@@ -9,9 +9,8 @@ import pandas as pd
 from tgisim.prognostic._measures import weighted_outcomes
 from tgisim.prognostic._sample import Sample
 from tgisim.prognostic._score import ON_THE_CUT
-from tgisim.survival import survival_in_groups
+from tgisim.survival import Z_95, survival_in_groups
 
-_Z_95 = 1.959963984540054
 _THRESHOLDS = np.arange(1, 97) / 100
 
 
@@ -82,7 +81,7 @@ def calibration(sample: Sample, risk: np.ndarray, horizon: float) -> pd.DataFram
     observed, variance = observed_risk(sample, group[:, None] == np.arange(len(sizes)), horizon)
     # Wilson's interval, with the number of uncensored patients that would give this variance.
     n = np.divide(observed * (1 - observed), variance, out=sizes * 1.0, where=variance > 0)
-    pull = _Z_95**2 / n
+    pull = Z_95**2 / n
     half = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
     columns = {
         "patients": sizes,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, unknown
 from tgisim.base.expressions import Expression
+from tgisim.data import has_progressed
 from tgisim.prognostic._growth import growth_rates
 
 _LO_RUSSO = (
@@ -53,10 +54,10 @@ def kinetics(months: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
         columns["tgr_difference"] = columns["tgr_after"] - columns["tgr_before"]
         columns["change_mm"] = sizes[2] - sizes[1]
         columns["change_percent"] = np.where(sizes[1] > 0, 100 * (sizes[2] / sizes[1] - 1), np.nan)
-    # Rounding lets a change of exactly 20% count, although 26 x 1.2 is not 31.2 in floating point.
+    # Rounding lets a value that is exactly on a rule's threshold meet it.
     table = pd.DataFrame({**columns, "first_months": months[2]}).round(9)
-    grown = (table["change_mm"] >= 5) & ~(table["change_percent"] < 20)
-    return table.assign(progression=grown.astype(float).where(table["change_mm"].notna()))
+    grown = np.where(np.isnan(columns["change_mm"]), np.nan, has_progressed(sizes[2], sizes[1]))
+    return table.assign(progression=grown)
 
 
 def choose_rules(definitions: Definitions, columns: Sequence[str]) -> dict[str, Expression]:

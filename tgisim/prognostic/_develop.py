@@ -13,6 +13,7 @@ from tgisim.base.keys import seed_words
 from tgisim.data import DATE_ORDERS, DAYS, find_column, rows_named
 from tgisim.prognostic._baseline import baseline_table
 from tgisim.prognostic._candidates import Candidates, read_candidates
+from tgisim.prognostic._columns import named_column, sources
 from tgisim.prognostic._estimation import Estimate, coefficient_table, estimate, freeze
 from tgisim.prognostic._pipeline import Pipeline
 from tgisim.prognostic._resampling import Runner, bootstrap_pipeline, check_replicates
@@ -22,13 +23,12 @@ from tgisim.prognostic._sample import (
     Sample,
     as_horizons,
     check_horizons,
-    held_out,
-    named_column,
     patient_table,
     read_sample,
     require_events,
 )
-from tgisim.prognostic._score import FOR_RESEARCH, Score, sources
+from tgisim.prognostic._score import FOR_RESEARCH, Score
+from tgisim.prognostic._split import held_out
 from tgisim.prognostic._validate import assess, check_cohort
 
 _FEWEST_EVENTS = 5

@@ -16,7 +16,7 @@ from tgisim.prognostic._pipeline import Pipeline, Prepared
 from tgisim.prognostic._resampling import Runner, perturb
 from tgisim.prognostic._sample import finite_numbers, require_events
 from tgisim.prognostic._score import ON_THE_CUT, Baseline, Score, Term
-from tgisim.survival import AbstractLikelihood, Maximum, maximise, solve_within
+from tgisim.survival import Z_95, AbstractLikelihood, Maximum, maximise, solve_within
 
 _MOST_GROUPS = 10
 
@@ -63,7 +63,7 @@ def estimate(pipeline: Pipeline) -> Estimate:
 
 def coefficient_table(fitted: Estimate, perturbations: int, runner: Runner) -> pd.DataFrame:
     """One row for each candidate term: Wald intervals, or with the lasso those of perturbation."""
-    from scipy.special import ndtr, ndtri
+    from scipy.special import ndtr
 
     pipeline, free, matrix = fitted.pipeline, fitted.prepared.free, fitted.natural()
     values = fitted.chosen.coefficients[0] @ matrix
@@ -72,7 +72,7 @@ def coefficient_table(fitted: Estimate, perturbations: int, runner: Runner) -> p
         information = fitted.likelihood.information(fitted.full.coefficients)
         covariance = solve_within(information, np.eye(len(values))[None], free)[0]
         se = np.sqrt(np.diagonal(matrix.T @ covariance @ matrix))
-        lower, upper = values + ndtri(0.025) * se, values + ndtri(0.975) * se
+        lower, upper = values - Z_95 * se, values + Z_95 * se
     elif perturbations:
         start = fitted.full.coefficients[0]
         draws, unshrunk = perturb(pipeline, fitted.prepared, start, perturbations, runner)

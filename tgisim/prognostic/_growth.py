@@ -9,7 +9,7 @@ import pandas as pd
 from tgisim.base.errors import InputError
 from tgisim.data import as_days, column_labels, column_numbers, find_column, rows_named
 from tgisim.io import Source, read_table
-from tgisim.prognostic._sample import named_column
+from tgisim.prognostic._columns import named_column
 
 
 def growth_rates(patient: np.ndarray, time: np.ndarray, value: np.ndarray) -> np.ndarray:

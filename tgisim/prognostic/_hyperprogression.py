@@ -13,9 +13,9 @@ from tgisim.data import (
     find_column,
     rows_named,
 )
+from tgisim.prognostic._columns import named_column
 from tgisim.prognostic._definitions import Definitions, choose_rules, classify, kinetics
 from tgisim.prognostic._result import Hyperprogression
-from tgisim.prognostic._sample import named_column
 
 _SCANS = ("earlier", "baseline", "first")
 _FINDINGS = ("new_lesions", "new_organs", "first_ecog", "progression")

@@ -8,7 +8,7 @@ from tgisim.survival import AbstractLikelihood
 
 
 def expit(x: np.ndarray) -> np.ndarray:
-    """The chance that has these log odds."""
+    """The chance that has these log odds. SciPy's is not vectorised, and slows the bootstrap."""
     return 1 / (1 + np.exp(-np.maximum(x, -700)))
 
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from tgisim.base.errors import InputError, unknown
-from tgisim.prognostic._score import FOR_RESEARCH, Baseline, Input, Score, Term, read_score
+from tgisim.prognostic._score import FOR_RESEARCH, Baseline, Predictor, Score, Term, read_score
 
 _FLAG = ("0", "1")
 
@@ -36,15 +36,17 @@ def _halabi() -> Score:
         title="Overall survival in metastatic castration-resistant prostate cancer after docetaxel",
         # The spans put the nomogram's zero where the paper's total points have it.
         inputs=(
-            Input("pain", "Pain", levels=_FLAG),
-            Input("measurable_disease", "Measurable disease", levels=_FLAG),
-            Input("ecog", "ECOG performance status", levels=("0", "1", "2")),
-            Input("early_progression", "Progression on docetaxel within 6 months", levels=_FLAG),
-            Input("visceral_disease", "Visceral disease", levels=_FLAG),
-            Input("hormone_years", "Time on hormones", "years", span=(0, 20), limits=(0, 30)),
-            Input("hemoglobin", "Haemoglobin", "g/dL", span=(6, 18), limits=(3, 25)),
-            Input("psa", "PSA", "ng/mL", span=(0.2, 10_000), limits=(0.001, 100_000)),
-            Input("alp", "Alkaline phosphatase", "U/L", span=(25, 5000), limits=(10, 20_000)),
+            Predictor("pain", "Pain", levels=_FLAG),
+            Predictor("measurable_disease", "Measurable disease", levels=_FLAG),
+            Predictor("ecog", "ECOG performance status", levels=("0", "1", "2")),
+            Predictor(
+                "early_progression", "Progression on docetaxel within 6 months", levels=_FLAG
+            ),
+            Predictor("visceral_disease", "Visceral disease", levels=_FLAG),
+            Predictor("hormone_years", "Time on hormones", "years", span=(0, 20), limits=(0, 30)),
+            Predictor("hemoglobin", "Haemoglobin", "g/dL", span=(6, 18), limits=(3, 25)),
+            Predictor("psa", "PSA", "ng/mL", span=(0.2, 10_000), limits=(0.001, 100_000)),
+            Predictor("alp", "Alkaline phosphatase", "U/L", span=(25, 5000), limits=(10, 20_000)),
         ),
         terms=tuple(Term(name, (math.log(ratio),)) for name, ratio in hazard_ratios.items()),
         baseline=Baseline(36, weibull=(18 / early ** (1 / shape), shape)),
@@ -73,10 +75,10 @@ def _hyperprogression() -> Score:
     return Score(
         title="Hyperprogression on anti-PD-1 or PD-L1 treatment in advanced non-small cell lung cancer",
         inputs=(
-            Input("liver_metastasis", "Liver metastasis", levels=_FLAG),
-            Input("over_two_sites", "More than two metastatic sites", levels=_FLAG),
-            Input("aptt", "APTT", "seconds", span=(20, 55), limits=(10, 150)),
-            Input("treg", "Regulatory T cells", "percent", span=(1, 40), limits=(1, 100)),
+            Predictor("liver_metastasis", "Liver metastasis", levels=_FLAG),
+            Predictor("over_two_sites", "More than two metastatic sites", levels=_FLAG),
+            Predictor("aptt", "APTT", "seconds", span=(20, 55), limits=(10, 150)),
+            Predictor("treg", "Regulatory T cells", "percent", span=(1, 40), limits=(1, 100)),
         ),
         terms=tuple(Term(name, (value,)) for name, value in coefficients.items()),
         intercept=-11.2476,
@@ -97,20 +99,16 @@ def _hyperprogression() -> Score:
 PUBLISHED = {"halabi2013": _halabi, "hyperprogression": _hyperprogression}
 
 
-def published_score(name: str) -> Score:
-    """The score "halabi2013" (survival in prostate cancer) or "hyperprogression" (lung cancer)."""
-    if name not in PUBLISHED:
-        raise InputError(unknown("published score", name, PUBLISHED))
-    return PUBLISHED[name]()
-
-
 def load_score(source: str | os.PathLike[str]) -> Score:
-    """A score from its JSON file, from the folder of a result, or by its published name."""
+    """A score from its JSON file, from the folder of a result, or by its published name.
+
+    The names are "halabi2013" (survival in prostate cancer) and "hyperprogression" (lung cancer).
+    """
     path = Path(source)
     if path.is_file() or (path / "score.json").is_file():
         return read_score(path if path.is_file() else path / "score.json")
     if str(source) in PUBLISHED:
-        return published_score(str(source))
+        return PUBLISHED[str(source)]()
     raise InputError(
         f"There is no score at {path}. {unknown('published score', str(source), PUBLISHED)}"
     )

@@ -13,7 +13,8 @@ from tgisim.base.progress import progress_bar
 from tgisim.base.runtime import count_threads
 from tgisim.prognostic._measures import Measures, measure
 from tgisim.prognostic._pipeline import Pipeline, Prepared
-from tgisim.prognostic._sample import Sample, generator
+from tgisim.prognostic._sample import Sample
+from tgisim.prognostic._split import generator
 
 MAX_REPLICATES = 100_000
 _BLOCK = 2**16

@@ -17,17 +17,17 @@ from tgisim.io import write_csv, write_text
 from tgisim.prognostic._axes import Layout, lay_out
 from tgisim.prognostic._calculator import calculator_page
 from tgisim.prognostic._candidates import Candidates
+from tgisim.prognostic._columns import named_column
 from tgisim.prognostic._resampling import Bootstrap
-from tgisim.prognostic._sample import Data, named_column, patient_table
+from tgisim.prognostic._sample import Data, patient_table
+from tgisim.prognostic._saving import save_figure, save_tables
 from tgisim.prognostic._score import Missing, Score
+from tgisim.prognostic._shown import AbstractShown, Parts
 from tgisim.prognostic._tables import (
     agreement_table,
     cohort_tables,
     optimism_table,
     prediction_limits,
-    save_figure,
-    save_tables,
-    shown,
     with_ids,
 )
 from tgisim.survival import SurvivalAnalysis, survival_by
@@ -38,13 +38,13 @@ _NOMOGRAM_FILES = ("points.csv", "scales.csv", "calculator.html", "nomogram.svg"
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class Nomogram:
+class Nomogram(AbstractShown):
     """The nomogram of any score, with its points table and calculator."""
 
     score: Score
 
-    def __repr__(self) -> str:
-        return shown(self.score.title, self.to_frame(), self.scales())
+    def _parts(self) -> Parts:
+        return [self.score.title, *([self.to_frame(), self.scales()] if self.score.terms else [])]
 
     @cached_property
     def layout(self) -> Layout:
@@ -109,7 +109,7 @@ def _write_nomogram(nomogram: Nomogram, folder: Path) -> None:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation:
+class Validation(AbstractShown):
     """How a score does in one cohort. Tables have a `horizon`, which is empty where none applies.
 
     Attributes
@@ -135,8 +135,8 @@ class Validation:
     decision: pd.DataFrame
     survival: SurvivalAnalysis | None
 
-    def __repr__(self) -> str:
-        return shown(self.headline, self.measures, self.cutoffs, self.tables()["groups"])
+    def _parts(self) -> Parts:
+        return [self.headline, self.measures, self.cutoffs, self.tables()["groups"]]
 
     @property
     def headline(self) -> str:
@@ -188,7 +188,7 @@ class Validation:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Prognosis:
+class Prognosis(AbstractShown):
     """The result of `develop`.
 
     Attributes
@@ -216,13 +216,11 @@ class Prognosis:
     resamples: Bootstrap | None
     candidates: Candidates
 
-    def __repr__(self) -> str:
-        lines = "\n".join(
-            f"{name.capitalize()}: {each.headline}" for name, each in self.cohorts.items()
-        )
+    def _parts(self) -> Parts:
+        lines = (f"{name.capitalize()}: {each.headline}" for name, each in self.cohorts.items())
         table = self.coefficients.drop(columns=["lower", "upper"])
         internal = [self.internal] if self.resamples else []
-        return shown(self.score.title, table, *internal, lines, "\n".join(self.notes))
+        return [self.score.title, table, *internal, *lines, *self.notes]
 
     @cached_property
     def nomogram(self) -> Nomogram:
@@ -289,7 +287,7 @@ class Prognosis:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Hyperprogression:
+class Hyperprogression(AbstractShown):
     """The result of `hyperprogression`.
 
     Attributes
@@ -307,12 +305,8 @@ class Hyperprogression:
     time_unit: str
     notes: tuple[str, ...]
 
-    def __repr__(self) -> str:
-        return shown(
-            f"Hyperprogression in {len(self.status):,} patients",
-            self.summary(),
-            "\n".join(self.notes),
-        )
+    def _parts(self) -> Parts:
+        return [f"Hyperprogression in {len(self.status):,} patients", self.summary(), *self.notes]
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each patient, with the kinetics and every status."""

@@ -1,28 +1,25 @@
-"""A cohort's outcomes, checked, and its split into training and test sets."""
+"""A cohort's outcomes, checked."""
 
-import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.base.keys import purpose, seed_words
+from tgisim.base.errors import InputError, Problems, listing
 from tgisim.data import (
     Patients,
     TrialData,
-    as_days,
-    as_numbers,
     check_patients,
     check_time_unit,
     column_numbers,
     event_columns,
     find_column,
     label_text,
+    patients_of,
     rows_named,
 )
 from tgisim.io import Source, read_table
+from tgisim.prognostic._columns import named_column
 from tgisim.survival import time_slots
 
 _MOST_HORIZONS = 12
@@ -54,7 +51,7 @@ def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFram
     if isinstance(data, Patients | TrialData):
         if unit not in (None, data.time_unit):
             raise InputError(f"These patients' times are in {data.time_unit}s, not {unit}s.")
-        return data.table if isinstance(data, Patients) else data.patients, data.time_unit
+        return patients_of(data), data.time_unit
     table = read_table(data)
     if not len(table):
         raise InputError("The table has no rows.")
@@ -62,13 +59,6 @@ def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFram
         ids = check_patients(table[[name]], time_unit="", control=None, required=[]).table.index
         table = table.drop(columns=name).set_axis(ids)
     return table, unit
-
-
-def named_column(table: pd.DataFrame, name: str) -> str:
-    """The table's spelling of a column that it must have."""
-    if (found := find_column(table, name)) is None:
-        raise InputError(unknown("column", name, table.columns))
-    return found
 
 
 def read_sample(table: pd.DataFrame, outcome: str | None, time: str, event: str) -> Sample:
@@ -137,39 +127,3 @@ def check_horizons(sample: Sample, horizons: tuple[float, ...], unit: str | None
             "later horizons, and check the unit of time.",
         )
     problems.raise_if_any()
-
-
-def generator(seed: int, use: str, replicate: int = 0) -> np.random.Generator:
-    """Random numbers that depend on the seed, their use and the replicate alone."""
-    return np.random.default_rng([*seed_words(seed), purpose(use), replicate])
-
-
-def held_out(
-    table: pd.DataFrame, share: float | None, by: str | None, at: Any, dates: str | None, seed: int
-) -> np.ndarray:
-    """Who is in the test set: a random share, the latest share, or those from a date on."""
-    if (share is None) == (at is None) or (at is not None and by is None):
-        raise InputError(
-            "Split by a share of the patients, or at a value of the column to split by."
-        )
-    if share is not None and not 0 < share < 1:
-        raise InputError(f"The split is the test set's share, between 0 and 1, not {share}.")
-    if by is None:
-        chosen = generator(seed, "split").permutation(len(table)) < round((share or 0) * len(table))
-    else:
-        column = table[named_column(table, by)]
-        numeric = pd.api.types.is_numeric_dtype(column)
-        read: Any = as_numbers if numeric else partial(as_days, order=dates)
-        values = read(column).to_numpy(float)
-        if np.isnan(values).any():
-            raise InputError(f"{by} is missing for {rows_named(table, np.isnan(values))}.")
-        if share is None:
-            start = read(pd.Series([str(at)], name="The value to split at", dtype=object)).iloc[0]
-        else:
-            start = np.sort(values)[-math.ceil(share * len(values))]
-        chosen = values >= start
-    if chosen.all() or not chosen.any():
-        raise InputError(
-            f"The split leaves the {'training' if chosen.any() else 'test'} set empty."
-        )
-    return chosen

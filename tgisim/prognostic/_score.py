@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unknown
-from tgisim.base.expressions import Expression
 from tgisim.base.plain import plain
-from tgisim.data import as_labels, as_numbers, evaluate_column, find_column, rows_named
+from tgisim.data import as_labels, as_numbers, find_column, rows_named
 from tgisim.io import read_json, write_json
+from tgisim.prognostic._columns import evaluate_term, named_column, sources
 from tgisim.prognostic._logistic import expit
-from tgisim.prognostic._sample import Data, finite_numbers, named_column, patient_table
+from tgisim.prognostic._sample import Data, finite_numbers, patient_table
+from tgisim.prognostic._shown import AbstractShown, Parts
 
 SCORE_FORMAT = 1
 ON_THE_CUT = 1e-9
@@ -29,7 +30,7 @@ Missing = Literal["refuse", "impute"]
 
 @final
 @dataclass(frozen=True)
-class Input:
+class Predictor:
     """A column that a score reads.
 
     Attributes
@@ -142,7 +143,7 @@ class Baseline:
 
 @final
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Score:
+class Score(AbstractShown):
     """A prognostic score: `intercept` plus its terms, with higher meaning more risk.
 
     With a `baseline` it is a log relative hazard, and otherwise the log odds of `outcome`.
@@ -158,7 +159,7 @@ class Score:
     """
 
     title: str
-    inputs: tuple[Input, ...]
+    inputs: tuple[Predictor, ...]
     terms: tuple[Term, ...]
     intercept: float = 0.0
     baseline: Baseline | None = None
@@ -173,10 +174,9 @@ class Score:
     points_per_unit: float | None = None
     notes: tuple[str, ...] = ()
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Parts:
         cuts = ", ".join(f"{cut:.4g}" for cut in self.cuts) or "none"
-        table = self.to_frame().to_string(index=False, float_format="{:.4g}".format)
-        return "\n".join([self.title, table, f"Cut points: {cuts}", *self.notes])
+        return [self.title, self.to_frame(), f"Cut points: {cuts}", *self.notes]
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -207,7 +207,7 @@ class Score:
             rows += zip(names, term.coefficients, strict=True)
         return pd.DataFrame(rows, columns=["term", "coefficient"])
 
-    def reads(self, term: Term) -> dict[str, Input]:
+    def reads(self, term: Term) -> dict[str, Predictor]:
         """A term's inputs, by the names that its expression uses."""
         by_name = {each.name: each for each in self.inputs}
         columns = pd.DataFrame(columns=list(by_name))
@@ -308,7 +308,7 @@ def read_score(path: Path) -> Score:
 
     try:
         fields = {name: value for name, value in content.items() if name not in ("format", "kind")}
-        fields["inputs"] = [build(Input, each) for each in fields["inputs"]]
+        fields["inputs"] = [build(Predictor, each) for each in fields["inputs"]]
         fields["terms"] = [build(Term, each) for each in fields["terms"]]
         if "baseline" in fields:
             fields["baseline"] = build(Baseline, fields["baseline"])
@@ -322,26 +322,6 @@ def read_score(path: Path) -> Score:
     except (KeyError, TypeError, ValueError, AttributeError, IndexError):
         pass
     raise InputError(f"{path} is damaged, or is not a score that tgisim saved.")
-
-
-def sources(table: pd.DataFrame, expression: str) -> dict[str, str]:
-    """The columns that a term reads, by the names that it uses for them."""
-    names = [expression] if find_column(table, expression) else Expression(expression).names
-    return {name: named_column(table, name) for name in names}
-
-
-def evaluate_term(table: pd.DataFrame, expression: str) -> pd.Series:
-    """A term's values. It may be missing only where one of its inputs is."""
-    values = evaluate_column(table, expression).rename(expression)
-    if find_column(table, expression) is None and values.dtype != object:
-        inputs = table[list(dict.fromkeys(sources(table, expression).values()))]
-        undefined = ~np.isfinite(values.to_numpy()) & inputs.notna().all(axis=1).to_numpy()
-        if undefined.any():
-            raise InputError(
-                f"{expression} has no finite value for {rows_named(values, undefined)}. Look for "
-                "the log of 0 or a division by 0."
-            )
-    return values
 
 
 def _require_levels(labels: pd.Series, levels: tuple[str, ...]) -> None:

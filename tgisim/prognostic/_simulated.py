@@ -14,7 +14,7 @@ from tgisim.data import convert_time
 from tgisim.fitting import size_curves
 from tgisim.models import Model, cohort_of
 from tgisim.prognostic._definitions import Definitions, choose_rules, classify, kinetics
-from tgisim.prognostic._sample import generator
+from tgisim.prognostic._split import generator
 
 
 def simulate_hyperprogression(

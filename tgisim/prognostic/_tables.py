@@ -1,76 +1,21 @@
-"""Tables that results derive, print and save."""
+"""Tables that results derive."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, listing
-from tgisim.base.version import __version__
+from tgisim.base.errors import InputError
 from tgisim.data import as_labels, as_numbers, rows_named
-from tgisim.io import atomic_path, claim_folder, read_json, write_csv, write_json
 from tgisim.prognostic._candidates import Candidates
+from tgisim.prognostic._columns import evaluate_term
 from tgisim.prognostic._imputation import typical_values
 from tgisim.prognostic._logistic import expit
 from tgisim.prognostic._resampling import Bootstrap
-from tgisim.prognostic._score import Score, Term, evaluate_term
+from tgisim.prognostic._score import Score, Term
 from tgisim.survival import SurvivalAnalysis, overall_log_rank
 
-RESULT_FORMAT = 1
 _PATIENTS_AT_A_TIME = 1000
-
-
-def shown(*parts: str | pd.DataFrame) -> str:
-    """Lines and tables as one text."""
-    texts = (
-        part
-        if isinstance(part, str)
-        else part.dropna(axis=1, how="all").to_string(
-            index=False, float_format="{:.4g}".format, na_rep=""
-        )
-        for part in parts
-    )
-    return "\n\n".join(filter(None, texts))
-
-
-def save_tables(
-    folder: Path,
-    kind: str,
-    record: Mapping[str, Any],
-    tables: Mapping[str, pd.DataFrame],
-    others: Sequence[str] = (),
-) -> None:
-    """Write tables, and KIND.json with the list of this result's files, `others` included.
-
-    A later result replaces those files, and refuses to touch any that are not on the list.
-    """
-    marker, files = folder / f"{kind}.json", [*(f"{name}.csv" for name in tables), *others]
-    claim_folder(folder, marker.name, files)
-    earlier = (
-        read_json(marker, kind=kind, newest=RESULT_FORMAT).get("files", [])
-        if marker.exists()
-        else []
-    )
-    if foreign := [name for name in files if name not in earlier and (folder / name).exists()]:
-        raise InputError(
-            f"{folder} already holds {listing(foreign)} from other work. Choose another folder."
-        )
-    write_json(marker, {"format": RESULT_FORMAT, "tgisim": __version__, **record, "files": files})
-    for path in folder.iterdir():
-        if path.name in earlier and path.name not in files[: len(tables)]:
-            path.unlink()
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table)
-
-
-def save_figure(figure: Any, *paths: Path) -> None:
-    """Write a figure in the format of each path."""
-    for path in paths:
-        with atomic_path(path) as scratch:
-            figure.savefig(scratch, format=path.suffix[1:])
 
 
 def with_ids(patients: pd.DataFrame) -> pd.DataFrame:

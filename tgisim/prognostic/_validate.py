@@ -9,6 +9,7 @@ import pandas as pd
 from tgisim.base.errors import InputError, Problems
 from tgisim.data import convert_time, event_columns, find_column
 from tgisim.prognostic import _curves
+from tgisim.prognostic._columns import named_column
 from tgisim.prognostic._resampling import Runner, check_replicates, measures_with_intervals
 from tgisim.prognostic._result import Validation
 from tgisim.prognostic._sample import (
@@ -16,7 +17,6 @@ from tgisim.prognostic._sample import (
     Sample,
     as_horizons,
     check_horizons,
-    named_column,
     patient_table,
     read_sample,
     require_events,

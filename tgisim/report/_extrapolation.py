@@ -98,8 +98,7 @@ def _rehearsal(result: Rehearsal) -> Page:
         Section("By group", table=result.to_frame("group")),
         Section("By model", table=summary),
     ]
-    notes = [f"Trial {trial} was left out: {reason}" for trial, reason in result.skipped.items()]
-    notes.append("Errors are means over the fits that were ranked and plausible.")
+    notes = [*result.notes, "Errors are means over the fits that were ranked and plausible."]
     return Page(
         "Extrapolation of simulated trials",
         answer,

@@ -1,10 +1,11 @@
 """Kaplan-Meier curves, log-rank tests and the Cox model, for real and simulated trials alike."""
 
+from tgisim.survival._analysis import Z_95, analyse_survival
 from tgisim.survival._cox import CoxLikelihood, censoring_weights, runs, time_slots
 from tgisim.survival._groups import overall_log_rank, survival_by, survival_in_groups
 from tgisim.survival._kaplan_meier import Curve, kaplan_meier
 from tgisim.survival._newton import AbstractLikelihood, Maximum, maximise, solve_within
-from tgisim.survival._result import SurvivalAnalysis, analyse_survival
+from tgisim.survival._result import SurvivalAnalysis
 from tgisim.survival._two_arms import (
     Comparison,
     Statistic,
@@ -14,6 +15,7 @@ from tgisim.survival._two_arms import (
 )
 
 __all__ = [
+    "Z_95",
     "AbstractLikelihood",
     "Comparison",
     "CoxLikelihood",

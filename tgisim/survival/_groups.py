@@ -9,8 +9,9 @@ from jax import Array
 
 from tgisim.base.runtime import Compiler, find_devices, on_device
 from tgisim.data import Patients
+from tgisim.survival._analysis import analyse_survival
 from tgisim.survival._kaplan_meier import kaplan_meier
-from tgisim.survival._result import SurvivalAnalysis, analyse_survival
+from tgisim.survival._result import SurvivalAnalysis
 
 _LANES = 32
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-# A change of exactly 20% or 30% must count although 26 x 1.2 is not 31.2 in floating point.
+from tgisim.data import has_progressed
+
+# A fall of exactly 30%, or a wait of exactly the least time, must count despite rounding.
 _ROUNDING = 1e-6
 
 
@@ -56,7 +58,7 @@ def visit_responses(visits: Visits, baseline: Array) -> Array:
     def assess(carry: Any, visit: Visits) -> Any:
         nadir, was_cleared = carry
         size, evaluable = visit.sizes, visit.taken & visit.whole
-        grown = size >= jnp.maximum(1.2 * nadir, nadir + 5) * (1 - _ROUNDING)
+        grown = has_progressed(size, nadir)
         reappeared = was_cleared & visit.whole & ~visit.cleared
         response = jnp.where(
             (size <= 0.7 * baseline * (1 + _ROUNDING)) & (baseline > 0), Response.PR, Response.SD

@@ -1,4 +1,7 @@
-"""Many small maximisations at once, by Newton's method in a trust region with bounds."""
+"""Many small maximisations at once, by Newton's method in a trust region with bounds.
+
+These likelihoods have saddles and ridges. `survival.maximise` is for concave ones only.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
