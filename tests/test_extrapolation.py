@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from in_process import run
 from scipy import integrate, optimize, stats
 
 import tgisim as tg
@@ -234,7 +235,10 @@ def test_screens_and_back_test():
     death = cured(200)
     screens = Screens(survival_5y=0.16, cure_fraction=0.16, fading=True)
     early = extrapolate(
-        followed(death, 2.0), models=["exponential", "cure_weibull"], screens=screens
+        followed(death, 2.0),
+        models=["exponential", "cure_weibull"],
+        screens=screens,
+        reporting=Reporting(horizon=40),
     )
     result = early.back_test(followed(death * 12, 72, unit="month"))
     assert list(result.shortlist()["model"]) == ["cure_weibull"]
@@ -297,7 +301,7 @@ def test_one_death_drops_no_model_and_ranks_no_mixture(time, tmp_path):
     result.save(tmp_path)
 
 
-def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_path):
+def test_the_command_writes_tables_a_workbook_and_curves_that_agree(tmp_path):
     arms = np.where(np.arange(300) % 2, "=new", "old")
     death = cured(300) * np.where(arms == "old", 12, 18)
     pd.DataFrame({"time": np.minimum(death, 48), "event": 1 * (death < 48), "arm": arms}).to_csv(
@@ -315,7 +319,7 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_pat
         "--male",
         0.6,
     ]
-    cli(*common, "--treatment-effect", "--waning", "1,2", "--draws", 50, "--out", "out")
+    run(tmp_path, *common, "--treatment-effect", "--waning", "1,2", "--draws", 50, "--out", "out")
     out = tmp_path / "out"
     models = pd.read_csv(out / "models.csv")
     assert (
@@ -348,10 +352,44 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_pat
         for name in ("covariance", "Cholesky")
     )
     np.testing.assert_allclose(factor @ factor.T, covariance)
-    assert "discount rate" in cli(*common, "--discount", 3.5, status=2).stderr
+    with pytest.raises(tg.InputError, match="discount rate"):
+        run(tmp_path, *common, "--discount", 3.5)
 
 
-def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_family(tmp_path):
+def test_the_command_reads_adam(tmp_path):
+    rows = {"USUBJID": list("abab"), "PARAMCD": ["OS", "OS", "PFS", "PFS"], "AVAL": [9, 11, 1, 2]}
+    pd.DataFrame({**rows, "CNSR": [0, 1, 0, 0]}).to_csv(tmp_path / "adtte.csv", index=False)
+    options = ["--time-unit", "day", "--endpoint", "OS", "--models", "exponential", "--no-report"]
+    run(tmp_path, "extrapolate", "adtte.csv", *options)
+    rate = pd.read_csv(tmp_path / "extrapolation" / "parameters.csv")["estimate"].item()
+    assert rate == pytest.approx(1 / 20, rel=1e-4)
+
+
+def test_a_curve_whose_patients_never_die_is_not_shortlisted():
+    data = followed(cured(200), 5)
+    row = extrapolate(data, models="cure_weibull").to_frame().iloc[0]
+    assert row["ranked"] and not row["plausible"] and "100 years" in row["implausible_because"]
+    for remedy in ({"age": 60}, {"reporting": Reporting(horizon=10)}):
+        assert len(extrapolate(data, models="cure_weibull", **remedy).shortlist()) == 1
+
+
+def test_numbers_at_risk_find_their_arm_by_name():
+    points = pd.DataFrame({"time": [1, 12], "survival": [0.9, 0.9]})
+    at_risk = pd.DataFrame({"time": [0, 6], "Active": [20, 18], "Placebo": [10, 9]})
+    for control in ("placebo", "control"):
+        found = reconstruct({control: points, "active": points}, at_risk, time_unit="month")
+        assert found.arms["patients"].to_dict() == {control: 10, "active": 20}
+
+
+def test_a_life_table_in_its_own_columns():
+    table = pd.DataFrame({"x": range(101), "per_1000": 20})
+    source = tg.Input(table, columns={"age": "x", "rate": "per_1000 / 1000"})
+    assert Population(50, life_table=read_life_table(source)).survival(10) == pytest.approx(
+        math.exp(-0.2)
+    )
+
+
+def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_family():
     curves = {
         arm: survival_curve(
             "cure_weibull", {"cure": cure, "scale": 10, "shape": 1.4}, time_unit="month"
@@ -368,12 +406,14 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
     )
     trials = tg.simulate(
         model,
-        tg.Design(patients=1000, arms=list(curves), accrual=12, follow_up=72),
+        tg.Design(
+            patients=1000, arms=list(curves), accrual=12, follow_up=72, tests={}, quantities={}
+        ),
+        keep_patients=True,
         replicates=4,
         seed=1,
     )
-    trials.save(tmp_path)
-    simulated = [tg.load_campaign(tmp_path).trial(i) for i in range(4)]
+    simulated = [trials.trial(i) for i in range(4)]
     everyone = pd.concat(trial.patients for trial in simulated)
     for arm, curve in curves.items():
         for time in (5, 15, 60):
@@ -386,6 +426,7 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
         summary.loc[("active", "cure_weibull"), "mae_beyond"]
         < 0.3 * summary.loc[("active", "weibull"), "mae_beyond"]
     )
+    assert "lowest AIC" in rehearsal._repr_html_()
     assert "usable in 100% of trials" in page_of(rehearsal).answer[0]
     with pytest.raises(tg.InputError, match="ends before the cut"):
         rehearse_extrapolation(simulated, events=999)
@@ -406,7 +447,7 @@ def test_reconstruction_of_a_small_curve(text, tmp_path):
     assert [(table["time"] >= t).sum() for t in (3, 6, 12)] == [8, 4, 1]
 
 
-def test_reconstruction_recovers_known_patients(cli, tmp_path):
+def test_reconstruction_recovers_known_patients(tmp_path):
     generator = np.random.default_rng(4)
     truth = followed(generator.exponential(14, 250), generator.uniform(3, 36, 250), unit="month")
     points, events = (
@@ -430,7 +471,8 @@ def test_reconstruction_recovers_known_patients(cli, tmp_path):
             reconstruct(curve, table, time_unit="month")
     points.to_csv(tmp_path / "curve.csv", index=False)
     at_risk.to_csv(tmp_path / "risk.csv", index=False)
-    cli(
+    run(
+        tmp_path,
         "reconstruct",
         "curve.csv",
         "--at-risk",

@@ -235,7 +235,7 @@ NAMES = {"baseline": "THETA1", "growth": "THETA2 / 7", "sd_baseline": "sqrt(OMEG
 
 def test_draws_from_an_ext_file(tmp_path):
     (path := tmp_path / "run1.ext").write_text(EXT)
-    with pytest.warns(tg.ResultWarning, match="drawn independently"):
+    with pytest.raises(tg.InputError, match=r"run1\.cov is missing"):
         read_draws(path, NAMES)
     path.with_suffix(".cov").write_text(COV)
     draws = read_draws(path, {**NAMES, "fixed": "THETA3"})

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from in_process import run
 from numpy.testing import assert_allclose
 
 import tgisim as tg
@@ -170,7 +171,7 @@ def test_rank_measures_equal_a_count_of_all_pairs(n):
 def test_binary_curves_follow_their_definitions():
     result = quick(model="logistic")
     cohort = validate(result.score, TABLE, bootstrap=0, prevalence=0.1)
-    risk, outcome = cohort.patients["risk"], TABLE["response"] == 1
+    risk, outcome = cohort.patients["risk"].sort_index(), TABLE["response"] == 1
     benefit = ((risk >= 0.3) * (outcome - ~outcome * 3 / 7)).mean()
     assert cohort.decision.query("strategy == 'score' and threshold == 0.3")[
         "net_benefit"
@@ -181,7 +182,7 @@ def test_binary_curves_follow_their_definitions():
     statistic = ((by_decile.o - by_decile.e) ** 2 / (by_decile.e * (1 - by_decile.e / 24))).sum()
     assert_allclose(cohort.hosmer_lemeshow.loc[0, ["statistic", "df"]], [statistic, 10])
     assert result.cohorts["training"].hosmer_lemeshow["df"].item() == 8
-    point, high = cohort.cutoffs.iloc[0], cohort.patients["group"] == "high"
+    point, high = cohort.cutoffs.iloc[0], cohort.patients["group"].sort_index() == "high"
     youden = max((risk[outcome] >= r).mean() - (risk[~outcome] >= r).mean() for r in risk)
     assert point.sensitivity + point.specificity - 1 == pytest.approx(youden)
     assert (
@@ -256,6 +257,20 @@ def test_a_split_follows_its_seed():
     assert ids[0] == ids[1] != ids[2]
 
 
+def test_a_split_is_the_same_for_other_terms_and_outcomes():
+    first, second = quick(split=0.3), quick(terms=["d"], model="logistic", split=0.3)
+    assert set(first.cohorts["test"].patients.index) == set(second.cohorts["test"].patients.index)
+
+
+def test_labels_and_other_endpoints_are_no_terms_unless_named():
+    leaks = {"pid": range(240), "pfs_time": TABLE["exact"], "DFS_Days": TABLE["exact"]}
+    table = TABLE[["time", "event", "a"]].assign(**leaks, DFS_Event=TABLE["b"], lipid=TABLE["d"])
+    result = quick(table, None)
+    assert list(result.coefficients["term"]) == ["a", "lipid"]
+    assert "pid, pfs_time, DFS_Days, DFS_Event" in result.notes[0]
+    assert list(quick(table, "DFS_Event").coefficients["term"]) == ["DFS_Event"]
+
+
 def test_a_split_by_date_takes_the_stated_order():
     table = TABLE.assign(day=["01/03/2020"] * 80 + ["02/01/2020"] * 160)
     result = quick(table, split=0.3, split_by="day", dates="day-first")
@@ -264,7 +279,9 @@ def test_a_split_by_date_takes_the_stated_order():
 
 def test_validation_converts_time():
     score = quick().score
-    months = validate(score, TABLE, bootstrap=0)
+    with pytest.raises(tg.InputError, match="Give the unit"):
+        validate(score, TABLE)
+    months = validate(score, TABLE, time_unit="month", bootstrap=0)
     years = validate(
         score, TABLE.assign(time=TABLE["time"] * 30.4375), time_unit="day", bootstrap=0
     )
@@ -331,9 +348,10 @@ def test_saving_spares_other_files(tmp_path):
     assert (tmp_path / "points.csv").read_text() == "mine"
 
 
-def test_the_commands(cli, tmp_path):
+def test_the_commands(tmp_path):
     TABLE.drop(columns=["exact", "response", "weight"]).to_csv(tmp_path / "p.csv", index=False)
-    cli(
+    run(
+        tmp_path,
         "prognosis",
         "p.csv",
         "--time-unit",
@@ -342,8 +360,9 @@ def test_the_commands(cli, tmp_path):
         "adaptive-lasso",
         "--validate",
         "p.csv",
-        "--horizons",
-        "12",
+        "--horizons=12",
+        "--bootstrap=20",
+        "--perturbations=20",
         "--out",
         "o",
     )
@@ -351,15 +370,16 @@ def test_the_commands(cli, tmp_path):
     assert list(found.index) == ["a", "b", "c", "d", "e", "site=lung", "site=node"]
     assert found["site=lung"] == 0 < found["a"]
     assert "External cohort: calibration" in (tmp_path / "o" / "report.html").read_text()
-    cli("score", "o", "p.csv", "--out", "s", "--no-report")
+    run(tmp_path, "score", "o", "p.csv", "--out", "s", "--no-report")
     scores = [pd.read_csv(tmp_path / name / "predictions.csv")["score"][:240] for name in "os"]
     assert_allclose(*scores)
 
 
-def test_the_command_reads_adam(cli, tmp_path):
+def test_the_command_reads_adam(tmp_path):
     columns = {"PARAMCD": "OS", "AVAL": TABLE["time"], "CNSR": 1 - TABLE["event"], "B": TABLE["b"]}
     pd.DataFrame(columns).to_csv(tmp_path / "adtte.csv", index_label="USUBJID")
-    cli(
+    run(
+        tmp_path,
         "prognosis",
         "adtte.csv",
         "--time-unit",

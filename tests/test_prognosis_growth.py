@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from in_process import run
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
@@ -61,19 +62,32 @@ def test_kinetics_and_every_definition():
     assert result.kinetics.loc["shrank before", "reason"] == "no growth before treatment"
     pair = result.agreement().set_index(["first", "second"]).loc["tgr_or_tgk", "champiat"]
     assert_allclose(pair, [1, 1, 0, 2, 0.75, 0.5, 0.5])
-    medians = result.survival().arms["median"].to_dict()
+    medians = result.survival(landmark=0).arms["median"].to_dict()
     assert medians == {"no hyperprogression": 12, "hyperprogression": 3.5, "not evaluable": 9}
+    # By default the two months before the first scan count for no group.
+    assert result.survival().arms["median"].to_dict() == {k: x - 2 for k, x in medians.items()}
+    assert "champiat" in result._repr_html_()
     assert result.survival(landmark=3).arms["patients"].sum() == 6
 
 
-def test_dated_scans_from_the_command_line(cli, tmp_path):
+def test_dated_scans_from_the_command_line(tmp_path):
     (tmp_path / "s.csv").write_text(
         "id,time,size\n1,2020-01-01,40\n1,2020-02-25,43\n1,2020-03-01,44\n1,2020-03-05,45\n1,2020-04-30,70\n"
     )
     (tmp_path / "p.csv").write_text(
         "id,start,arm,time,event\n1,2020-03-03,nivolumab,2020-06-11,1\n"
     )
-    cli("hyperprogression", "s.csv", "--patients", "p.csv", "--time-unit", "day", "--out", "o")
+    run(
+        tmp_path,
+        "hyperprogression",
+        "s.csv",
+        "--patients",
+        "p.csv",
+        "--time-unit",
+        "day",
+        "--out",
+        "o",
+    )
     row = pd.read_csv(tmp_path / "o" / "status.csv").iloc[0]
     assert (row.earlier_time, row.baseline_time, row.first_time) == (-62, -2, 58)
     assert (row.tgk_ratio, row.champiat) == (6.5, "yes")
@@ -101,7 +115,7 @@ def test_doubling_time():
 def test_noise_alone_gives_the_share_that_theory_does():
     tumour = {"baseline": 50, "growth": 0.002, "kill": 0.01, "decay": 0.01}
     model = tg.Model("stgi", tumour, error=tg.ResidualError(additive=2), time_unit="day")
-    design = tg.Design(patients=500, scans=[42], follow_up=50)
+    design = tg.Design(patients=500, scans=[42], follow_up=50, tests={}, quantities={})
     trials = tg.simulate(model, design, replicates=40, keep_patients=True, progress=False)
     found = simulate_hyperprogression(
         trials, definitions={"faster": "tgk_after >= 2 * tgk_before"}

@@ -188,6 +188,7 @@ def test_a_score_is_a_stratum_an_entry_criterion_and_a_hazard_covariate():
         block_strata="score_group",
         strata="score_group",
         follow_up=24,
+        quantities={},
     )
     patients = tg.simulate(
         model, design, replicates=1, keep_patients=True, progress=False

@@ -43,7 +43,28 @@ def test_tied_and_stratified_data_agree_with_r(case):
         assert result.arms[name].tolist() == pytest.approx(case[name], abs=1e-9)
 
 
-def test_every_test_of_a_design_agrees_with_r():
+def maxcombo_p(data):
+    """A second implementation, stratified by site."""
+    rows = []
+    for _, own in data.groupby("site"):
+        survival = 1.0
+        for time in np.unique(own.time[own.event == 1]):
+            at_risk, died = own[own.time >= time], own[(own.time == time) & (own.event == 1)]
+            n, share, d = len(at_risk), at_risk.arm.mean(), len(died)
+            variance = d * share * (1 - share) * (n - d) / max(n - 1, 1)
+            weights = [1, 1 - survival, survival, survival * (1 - survival)]
+            rows.append([d * share - died.arm.sum(), variance, *weights])
+            survival *= 1 - d / n
+    score, variance, *weights = np.transpose(rows)
+    covariance = (weights * variance) @ np.transpose(weights)
+    sd = np.sqrt(np.diag(covariance))
+    normal = stats.multivariate_normal(
+        cov=covariance / np.outer(sd, sd), allow_singular=True, seed=0
+    )
+    return 1 - normal.cdf(np.full(4, (weights @ score / sd).max()))
+
+
+def test_every_test_of_a_design_agrees_with_r_or_a_second_implementation():
     case = REFERENCE["cases"][1]
     tests = {
         "logrank": tg.Test(),
@@ -51,6 +72,7 @@ def test_every_test_of_a_design_agrees_with_r():
         "peto": tg.Test("fleming-harrington", rho=1),
         "rmst": tg.Test("rmst", time=12),
         "milestone": tg.Test("milestone", time=8),
+        "maxcombo": tg.Test("maxcombo"),
     }
     design = tg.Design(patients=200, arms=[0, 1], strata="site", tests=tests, quantities={})
     result = tg.analyse_trial(as_trial(case["data"]), design)
@@ -63,34 +85,8 @@ def test_every_test_of_a_design_agrees_with_r():
     }
     for name, z in expected.items():
         assert result[name] == pytest.approx(stats.norm.sf(z), abs=1e-8), name
-
-
-def test_maxcombo_agrees_with_a_second_implementation():
-    data = pd.DataFrame(REFERENCE["cases"][1]["data"])
-    rows, survival = [], 1.0
-    for time in np.unique(data.time[data.event == 1]):
-        at_risk, died = data[data.time >= time], data[(data.time == time) & (data.event == 1)]
-        n, share, d = len(at_risk), at_risk.arm.mean(), len(died)
-        weights = [1, 1 - survival, survival, survival * (1 - survival)]
-        rows.append(
-            [
-                d * share - died.arm.sum(),
-                d * share * (1 - share) * (n - d) / max(n - 1, 1),
-                *weights,
-            ]
-        )
-        survival *= 1 - d / n
-    score, variance, *weights = np.transpose(rows)
-    covariance = (weights * variance) @ np.transpose(weights)
-    sd = np.sqrt(np.diag(covariance))
-    normal = stats.multivariate_normal(
-        cov=covariance / np.outer(sd, sd), allow_singular=True, seed=0
-    )
-    expected = 1 - normal.cdf(np.full(4, (weights @ score / sd).max()))
-    design = tg.Design(patients=200, arms=[0, 1], tests=tg.Test("maxcombo"), quantities={})
-    assert tg.analyse_trial(as_trial(data), design)["p_value"] == pytest.approx(
-        expected, rel=0.01, abs=3e-5
-    )
+    second = maxcombo_p(pd.DataFrame(case["data"]))
+    assert result["p_value_maxcombo"] == pytest.approx(second, rel=0.01, abs=3e-5)
 
 
 def test_ties_worked_by_hand_and_the_direction_of_every_figure():

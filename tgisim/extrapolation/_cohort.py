@@ -28,6 +28,7 @@ from tgisim.extrapolation._sample import Sample, make_sample
 MOST_PATIENTS = 200_000
 _MOST_ARMS = 12
 _MOST_TERMS = 20
+_SHORTEST_YEARS = 1e-6
 
 
 class Cohort(NamedTuple):
@@ -95,8 +96,8 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
     )
     years = convert_time(table["time"].max(), data.time_unit, "year")
     problems.require(
-        years <= LONGEST_YEARS,
-        f"In {data.time_unit}s, follow-up reaches {years:,.0f} years. Check the time unit.",
+        not 0 < years < _SHORTEST_YEARS and years <= LONGEST_YEARS,
+        f"In {data.time_unit}s, follow-up reaches {years:.3g} years. Check the time unit.",
     )
     for name in filter(None, (find_column(table, name) for name in ("unit", "time_unit"))):
         with problems.collect(f"The column {name!r}"):

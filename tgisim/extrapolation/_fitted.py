@@ -2,7 +2,6 @@
 
 import math
 import warnings
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, final
@@ -12,6 +11,7 @@ import pandas as pd
 
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, ResultWarning
+from tgisim.base.keys import seed_words
 from tgisim.extrapolation._cohort import Cohort
 from tgisim.extrapolation._curve import SurvivalCurve
 from tgisim.extrapolation._forms import Spline, natural, with_covariates
@@ -147,7 +147,9 @@ class FittedModel:
         estimate, form = self.solution.estimate, self.solution.form
         kept, generator = np.empty((0, len(estimate))), self._generator(seed)
         if self.solution.covariance is not None:
-            factor = np.linalg.cholesky(self.solution.covariance)
+            # A change of unit adds a spline's slope to its intercept. With the intercept factored
+            # last, the same draws give the same curves in any unit.
+            factor = np.flip(np.linalg.cholesky(np.flip(self.solution.covariance)))
             while len(kept) < count:
                 draws = estimate + generator.standard_normal((count, len(estimate))) @ factor.T
                 kept = np.vstack([kept, draws[form.valid(draws[:, : len(form.terms)])]])
@@ -188,12 +190,13 @@ class FittedModel:
 
     def _generator(self, seed: int) -> np.random.Generator:
         # Arms that are fitted apart need independent draws, or their difference would seem too sure.
-        return np.random.default_rng([seed, zlib.crc32(repr(self.cohort.arms).encode())])
+        return np.random.default_rng([seed, int(self.cohort.sample.arm.min())])
 
 
 def check_draws(count: int, seed: int) -> None:
     """Refuse a number of draws, or a seed, that cannot be used."""
-    if not (0 <= count <= MOST_DRAWS and seed >= 0):
+    seed_words(seed)
+    if not (isinstance(count, int | np.integer) and 0 <= count <= MOST_DRAWS):
         raise InputError(
-            f"Draws and replicates must number from 0 to {MOST_DRAWS:,}, and the seed be 0 or more."
+            f"Draws and replicates must be a whole number from 0 to {MOST_DRAWS:,}, not {count}."
         )

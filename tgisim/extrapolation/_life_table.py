@@ -1,7 +1,6 @@
 """Life tables, and how they are read."""
 
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, final
@@ -11,7 +10,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.data import column_labels, column_numbers, find_column, rows_named
-from tgisim.io import read_table
+from tgisim.io import Source, read_table, source_name
 
 _KINDS = {"rate": ("hazard_per_year", "hazard", "rate", "mx"), "probability": ("qx", "probability")}
 _SEXES = {"male": ("male", "males", "men", "m"), "female": ("female", "females", "women", "f")}
@@ -48,7 +47,7 @@ class LifeTable:
 
 
 def read_life_table(
-    source: str | os.PathLike[str] | pd.DataFrame | None = None,
+    source: Source | None = None,
     *,
     year: int | None = None,
     kind: Literal["rate", "probability"] | None = None,
@@ -63,7 +62,7 @@ def read_life_table(
     if source is None:
         name, source = "US 2018", Path(__file__).with_name("us_2018.csv")
     else:
-        name = "own table" if isinstance(source, pd.DataFrame) else Path(source).name
+        name = source_name(source) or "own table"
     if kind not in (None, *_KINDS):
         raise InputError(unknown("kind of life table", kind, _KINDS))
     problems = Problems()

@@ -1,16 +1,14 @@
 """Digitised points and tables of numbers at risk, as people really make them."""
 
-import os
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing
 from tgisim.data import as_numbers, find_column, rows_named
-from tgisim.io import read_table
+from tgisim.io import Source, read_table, source_name
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _TIME = ("time", "trisk", "t", "days", "weeks", "months", "years")
 _SURVIVAL = ("survival", "surv", "s")
 _AT_RISK = ("at_risk", "n_risk", "nrisk", "n.risk", "nar")
@@ -31,13 +29,15 @@ def _table(source: Source, encoding: str | None) -> pd.DataFrame:
     table = read_table(source, encoding=encoding)
     if not 0 < len(table) <= _MOST_POINTS:
         raise InputError(f"The table must have from 1 to {_MOST_POINTS:,} rows.")
+    if source_name(source) is None:
+        return table
     first = pd.to_numeric(
         pd.Series([name.replace(",", ".") for name in table.columns]), errors="coerce"
     )
     # Digitisers write no header, so what was taken for one is the first point.
-    if not isinstance(source, pd.DataFrame) and first.notna().all():
+    if first.notna().all():
         table.loc[table.index[0] - 1] = first.to_numpy()
-    return table.sort_index() if not isinstance(source, pd.DataFrame) else table
+    return table.sort_index()
 
 
 def _columns(table: pd.DataFrame, names: tuple[str, ...]) -> tuple[str, list[str]]:

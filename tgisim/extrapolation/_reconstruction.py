@@ -12,8 +12,9 @@ from tgisim.data import check_patients, check_time_unit, label_text
 from tgisim.extrapolation._cohort import MOST_PATIENTS
 from tgisim.extrapolation._guyot import invert
 from tgisim.extrapolation._observed import survival_at
-from tgisim.extrapolation._points import Source, read_at_risk, read_points
+from tgisim.extrapolation._points import read_at_risk, read_points
 from tgisim.extrapolation._result import Reconstruction
+from tgisim.io import Source
 from tgisim.survival import analyse_survival
 
 _POOR_FIT = 0.02
@@ -124,14 +125,15 @@ def _at_risk(given: Any, arms: list[str], encoding: str | None) -> dict[str, pd.
         sources = _per_arm(given, arms, "numbers at risk").items()
         return {arm: _at_risk(source, [arm], encoding)[arm] for arm, source in sources}
     columns = read_at_risk(given, encoding)
-    if set(arms) <= set(columns):
-        return columns
-    if len(columns) != len(arms):
+    by_name = {name.casefold(): counts for name, counts in columns.items()}
+    unnamed = [arm for arm in arms if arm.casefold() not in by_name]
+    spare = [x for name, x in by_name.items() if name not in map(str.casefold, arms)]
+    if unnamed and len(unnamed) != len(spare):
         raise InputError(
             f"The numbers at risk need a column of times, then one for each of {len(arms)} curves, "
             f"but the others are: {listing(columns) or 'none'}."
         )
-    return dict(zip(arms, columns.values(), strict=True))
+    return {arm: spare.pop(0) if arm in unnamed else by_name[arm.casefold()] for arm in arms}
 
 
 def _from_zero(counts: pd.Series | None, patients: int | None, events: int | None) -> pd.Series:

@@ -12,6 +12,7 @@ from tgisim.data import Patients, TrialData, column_numbers, convert_time, find_
 from tgisim.extrapolation._cohort import as_patients
 from tgisim.extrapolation._observed import prediction_errors
 from tgisim.extrapolation._result import ERRORS, Rehearsal
+from tgisim.extrapolation._settings import Reporting
 from tgisim.extrapolation._sweep import extrapolate
 from tgisim.survival import analyse_survival
 
@@ -33,7 +34,7 @@ def rehearse_extrapolation(
         The cut: a calendar time in the trials' unit, or a number of events. Patients enter at their
         column `entry`; without one, at 0.
     options
-        Those of `extrapolate`.
+        Those of `extrapolate`. Without an age, the horizon is by default the whole follow-up.
     """
     problems = Problems()
     problems.require(
@@ -46,12 +47,15 @@ def rehearse_extrapolation(
     tables, skipped, weights = [], {}, options.pop("weights", None)
     for number, trial in enumerate(trials):
         whole = as_patients(trial, weights)
+        year = convert_time(1, "year", whole.time_unit)
         try:
-            sweep = extrapolate(_cut(whole, date, events), **options)
+            end = None if options.get("age") is not None else whole.table["time"].max() / year
+            own = {"reporting": Reporting(horizon=end), **options}
+            sweep = extrapolate(_cut(whole, date, events), **own)
         except InputError as error:
             skipped[number] = str(error)
             continue
-        truth, year = analyse_survival(whole), convert_time(1, "year", whole.time_unit)
+        truth = analyse_survival(whole)
         steps, ends = (
             dict(list(truth.curves.groupby("arm"))),
             sweep.patients.table.groupby("arm")["time"].max(),

@@ -39,9 +39,15 @@ def load_curve(folder: str | os.PathLike[str], model: str, arm: object = None) -
     path = Path(folder) / MARKER
     content = read_json(path, kind="extrapolation", newest=FORMAT)
     try:
-        return _curve(content, model, choose_arm(arm, content["arms"]))
-    except (KeyError, TypeError):
+        curve = _curve(content, model, label := choose_arm(arm, content["arms"]))
+        if waning := content["curves"][label][model]["waning"]:
+            curve = curve.wane(_curve(content, model, content["arms"][0]), *waning)
+        curve.survival(0)
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError):
         raise InputError(f"{path} is damaged: part of the curve is missing.") from None
+    return curve
 
 
 def _curve(content: dict[str, Any], model: str, arm: str) -> SurvivalCurve:
@@ -51,9 +57,4 @@ def _curve(content: dict[str, Any], model: str, arm: str) -> SurvivalCurve:
     form = dataclasses.replace(form_of(model), knots=tuple(saved["knots"]))
     theta = np.array([[float(saved["transformed"][term.name]) for term in form.terms]])
     population = content["population"] and Population.from_dict(content["population"])
-    curve = SurvivalCurve(model, form, theta, check_time_unit(content["time_unit"]), population)
-    return (
-        curve.wane(_curve(content, model, content["arms"][0]), *saved["waning"])
-        if saved["waning"]
-        else curve
-    )
+    return SurvivalCurve(model, form, theta, check_time_unit(content["time_unit"]), population)

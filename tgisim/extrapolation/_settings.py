@@ -17,6 +17,7 @@ from tgisim.extrapolation._population import Population
 _LANDMARKS = (1.0, 2.0, 10.0, 20.0)
 _MOST_LANDMARKS = 50
 _FADED = 0.01
+_MOST_SURVIVORS = 0.01
 
 
 @final
@@ -108,6 +109,9 @@ class Reporting:
 class Screens:
     """Outside knowledge that a plausible model must agree with. No floor suits every disease.
 
+    One screen always holds: without background mortality, and with a horizon of 100 years, a curve
+    must leave no more than 1% alive by then. Its mean would otherwise count people who never die.
+
     Parameters
     ----------
     survival_5y, cure_fraction
@@ -133,7 +137,10 @@ class Screens:
             curve.hazard(np.array([5, max(horizon, 5)]) * curve.year, excess=True) * curve.year
         )
         fades = bool(late <= min(early + 1e-6, _FADED))
+        lifelong = curve.population is None and horizon >= LONGEST_YEARS
+        immortal = lifelong and curve.survival(curve.lifetime) > _MOST_SURVIVORS
         failures = {
+            f"over {_MOST_SURVIVORS:.0%} outlive {LONGEST_YEARS:g} years: give an age": immortal,
             f"5-year survival under {self.survival_5y:g}": outcomes["survival_5y"]
             < self.survival_5y,
             f"cure fraction under {self.cure_fraction:g}": outcomes["cure_fraction"]

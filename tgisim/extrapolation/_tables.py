@@ -99,28 +99,37 @@ def estimates_table(
         return fit.draw(reporting.draws, reporting.seed)
 
     points = dict(zip(fits, models[outcomes.names].to_numpy(float), strict=True))
-    values = {
-        key: np.vstack([points[key], outcomes.of_draws(curve)])
-        for key, curve in curves_of(fits, reporting, draw).items()
-    }
-    control, rows = next(iter(fits))[1], []
-    for (model, arm), own in values.items():
-        parts = {"": own}
-        if arm != control and (model, control) in values:
-            lanes = min(len(own), len(values[model, control]))
-            with np.errstate(invalid="ignore"):
-                parts["_gain"] = own[:lanes] - values[model, control][:lanes]
-        for suffix, part in parts.items():
-            for name, figures in zip(outcomes.names, with_interval(part), strict=True):
-                rows += [(model, arm, name + suffix, *figures)] * (not np.isnan(figures[0]))
-    return pd.DataFrame(rows, columns=["model", "arm", "quantity", "estimate", "lower", "upper"])
+    control, rows = next(iter(fits))[1], {}
+    # One model at a time, since every model's draws together need not fit in memory.
+    for model in dict.fromkeys(model for model, _ in fits):
+        curves = curves_of(
+            {key: fit for key, fit in fits.items() if key[0] == model}, reporting, draw
+        )
+        values = {
+            arm: np.vstack([points[model, arm], outcomes.of_draws(curve)])
+            for (_, arm), curve in curves.items()
+        }
+        for arm, own in values.items():
+            parts = {"": own}
+            if arm != control and control in values:
+                lanes = min(len(own), len(values[control]))
+                with np.errstate(invalid="ignore"):
+                    parts["_gain"] = own[:lanes] - values[control][:lanes]
+            rows[model, arm] = [
+                (model, arm, name + suffix, *figures)
+                for suffix, part in parts.items()
+                for name, figures in zip(outcomes.names, with_interval(part), strict=True)
+                if not np.isnan(figures[0])
+            ]
+    columns = ["model", "arm", "quantity", "estimate", "lower", "upper"]
+    return pd.DataFrame([row for key in fits for row in rows.get(key, ())], columns=columns)
 
 
 def cycles_table(curves: Curves, arm: str, outcomes: Outcomes, cycle_days: float) -> pd.DataFrame:
     """All-cause survival at the start of each cycle, with a column for each model."""
     cycle = np.arange(int(outcomes.horizon * DAYS["year"] / cycle_days + 1e-9) + 1)
     years = np.minimum(cycle * cycle_days / DAYS["year"], outcomes.horizon)
-    columns = {
+    columns: dict[str, Any] = {
         "arm": arm,
         "cycle": cycle,
         "years": years,
@@ -130,7 +139,8 @@ def cycles_table(curves: Curves, arm: str, outcomes: Outcomes, cycle_days: float
         if curve.population is not None and "general_population" not in columns:
             columns["general_population"] = curve.population.survival(years)
         if own == arm:
-            columns[model] = curve.survival(years * curve.year)
+            relative = curve.survival(years * curve.year, relative=True)
+            columns[model] = relative * columns.get("general_population", 1)
     return pd.DataFrame(columns)
 
 

@@ -2,7 +2,7 @@
 
 from tgisim.io._draws import read_draws
 from tgisim.io._export import LAYOUTS, export_tables
-from tgisim.io._input import Input, Source
+from tgisim.io._input import Input, Source, source_name
 from tgisim.io._read import read_json, read_patients, read_table, read_trial
 from tgisim.io._result import DataAudit, audit_data
 from tgisim.io._text import read_text
@@ -33,6 +33,7 @@ __all__ = [
     "read_table",
     "read_text",
     "read_trial",
+    "source_name",
     "write_csv",
     "write_json",
     "write_parquet",

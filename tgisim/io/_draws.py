@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing
+from tgisim.base.keys import seed_words
 from tgisim.data import Ledger, as_numbers, evaluate_column, find_column
 from tgisim.io._input import Source, as_input, load
 from tgisim.io._text import read_text
@@ -44,6 +45,7 @@ def read_draws(
         finite are dropped, with a warning.
     """
     given = as_input(source)
+    seed_words(seed)
     if not 1 <= n <= MAX_DRAWS:
         raise InputError(f"n must be from 1 to {MAX_DRAWS:,}, not {n}.")
     if not isinstance(given.source, pd.DataFrame) and Path(given.source).suffix.lower() == ".ext":
@@ -112,17 +114,15 @@ def _ext_draws(path: Path, n: int, seed: int) -> pd.DataFrame:
         )
     errors = table.loc[_ERRORS]
     free = errors.index[(errors > 0) & (errors < _NOT_ESTIMATED)]
-    if path.with_suffix(".cov").is_file():
-        covariance = _last_step(path.with_suffix(".cov"), "NAME")[1].reindex(
-            index=free, columns=free
+    if not (beside := path.with_suffix(".cov")).is_file():
+        raise InputError(
+            f"{beside} is missing, and draws need its correlations. Put it beside {path.name}, or use "
+            "a bootstrap's table. For independent draws from standard errors, use draw_parameters."
         )
-        if not np.allclose(np.sqrt(np.diag(covariance)), errors[free], rtol=1e-3, atol=0):
-            raise InputError(f"{path.with_suffix('.cov')} is not from the same run as {path}.")
-        correlation = covariance.to_numpy() / np.outer(errors[free], errors[free])
-    else:
-        message = f"There is no {path.with_suffix('.cov').name}, so the parameters are drawn independently."
-        warnings.warn(message, ResultWarning, stacklevel=3)
-        correlation = np.eye(len(free))
+    covariance = _last_step(beside, "NAME")[1].reindex(index=free, columns=free)
+    if not np.allclose(np.sqrt(np.diag(covariance)), errors[free], rtol=1e-3, atol=0):
+        raise InputError(f"{beside} is not from the same run as {path}.")
+    correlation = covariance.to_numpy() / np.outer(errors[free], errors[free])
     normal = np.random.default_rng(seed).multivariate_normal(
         np.zeros(len(free)), correlation, n, tol=1e-4
     )

@@ -19,6 +19,10 @@ def export_tables(data: TrialData, layout: str = "plain") -> dict[str, pd.DataFr
     in days. "nonmem" gives one data set of numbers, with DVID 1 for sizes, 2 for death and 3 on for
     other events, and `nonmem_codes`, which says what its numbers stand for.
     """
+    if not isinstance(data, TrialData):
+        raise InputError(
+            "Only a trial with scans, from read_trial or a simulation, can be exported."
+        )
     if layout not in LAYOUTS:
         raise InputError(unknown("layout", layout, LAYOUTS))
     if layout == "nonmem":

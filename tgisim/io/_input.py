@@ -75,6 +75,10 @@ class Input:
 
     def __post_init__(self) -> None:
         problems = Problems()
+        problems.require(
+            isinstance(self.source, str | os.PathLike | pd.DataFrame),
+            f"A table is a file's path or a DataFrame, not a {type(self.source).__name__}.",
+        )
         if self.dates not in (None, *DATE_ORDERS):
             problems.add(unknown("order of dates", self.dates, DATE_ORDERS))
         problems.require(self.decimal in (None, ".", ","), 'The decimal mark must be "." or ",".')
@@ -97,6 +101,12 @@ def _standard(name: str) -> str:
 def as_input(source: Source) -> Input:
     """A source with its options, which are the defaults for a bare path or DataFrame."""
     return source if isinstance(source, Input) else Input(source)
+
+
+def source_name(source: Source) -> str | None:
+    """The name of a source's file; None for a DataFrame."""
+    own = as_input(source).source
+    return None if isinstance(own, pd.DataFrame) else Path(own).name
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

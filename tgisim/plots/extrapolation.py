@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from tgisim.plots.style import GREY, Plot, colour, styled
 from tgisim.plots.survival import kaplan_meier
@@ -125,6 +126,8 @@ def cumulative_hazard(steps: pd.DataFrame, time_unit: str) -> Plot:
     ]
     axes.set(xscale="log", yscale="log", xlabel=f"Time ({time_unit}s)", ylabel="Cumulative hazard")
     for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 1000 * low else (1, 2, 5)))
         axis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     if len(arms) > 1:

@@ -146,8 +146,9 @@ def forest(coefficients: pd.DataFrame) -> Plot:
     )
     title = f"{ratio.replace('_', ' ').capitalize()} for one unit, with 95% interval"
     axes.set(xscale="log", ylim=(len(table) - 0.5, -0.5), xlabel=title)
-    wide = np.nanmax(limits) > 300 * np.nanmin(limits)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5)))
+    span = max(np.nanmax(limits), 1) / min(np.nanmin(limits), 1)
+    decades = LogLocator(subs=(1,) if span > 300 else (1, 2, 5))
+    axes.xaxis.set_major_locator(decades if span > 8 else MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     return figure

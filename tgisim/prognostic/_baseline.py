@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, unknown
-from tgisim.data import Patients, as_labels, evaluate_column, find_column
+from tgisim.data import Patients, as_labels, evaluate_column, find_column, patients_of
 from tgisim.prognostic._columns import level_order, typed_column
 
 _TABLES_DRAWN = 9999
@@ -70,7 +70,7 @@ def baseline_table(
         t test or analysis of variance. Levels get Fisher's exact test, or the chi-square test in
         a table larger than 2 x 2 whose expected counts all reach 5.
     """
-    table = table.table if isinstance(table, Patients) else table
+    table = table if isinstance(table, pd.DataFrame) else patients_of(table)
     if continuous not in ("rank", "mean"):
         raise InputError(unknown("summary of numbers", continuous, ["rank", "mean"]))
     if columns is None:

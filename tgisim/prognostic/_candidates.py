@@ -14,6 +14,7 @@ from tgisim.prognostic._columns import evaluate_term, level_order, sources, type
 from tgisim.prognostic._score import Predictor
 
 MAX_TERMS = 500
+_MOST_CELLS = 20_000_000
 
 
 @final
@@ -82,6 +83,7 @@ def read_candidates(
 
     names, declared = list(dict.fromkeys(map(spelt, names))), set(map(spelt, categorical))
     reference = {spelt(name): label_text(level) for name, level in reference.items()}
+    _check_size(len(table), len(names))
     problems, levels, columns = Problems(), [], []
     problems.require(names, "There is no covariate to build a score from. Name the terms.")
     for name in sorted((declared | set(reference)) - set(names)):
@@ -105,9 +107,18 @@ def read_candidates(
             columns.append(column.to_numpy(float))
     problems.raise_if_any()
     found = Candidates(tuple(names), tuple(levels), np.stack(columns, axis=1))
-    if len(found.terms) > MAX_TERMS:
-        raise InputError(f"There are {len(found.terms):,} terms; the limit is {MAX_TERMS}.")
+    _check_size(len(table), len(found.terms))
     return found
+
+
+def _check_size(n_patients: int, n_terms: int) -> None:
+    if n_terms > MAX_TERMS:
+        raise InputError(f"There are {n_terms:,} terms; the limit is {MAX_TERMS}.")
+    if n_patients * n_terms > _MOST_CELLS:
+        raise InputError(
+            f"Patients times terms may be {_MOST_CELLS:,} at most, but there are {n_patients:,} with "
+            f"{n_terms}. Use fewer."
+        )
 
 
 def require_independent(x: np.ndarray, terms: np.ndarray) -> None:

@@ -1,13 +1,25 @@
 """A cohort's columns and terms, as numbers or as levels."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, listing, unknown
 from tgisim.base.expressions import Expression
-from tgisim.data import as_labels, as_numbers, evaluate_column, find_column, rows_named
+from tgisim.data import (
+    as_labels,
+    as_numbers,
+    evaluate_column,
+    find_column,
+    rows_named,
+    time_columns,
+)
 
 MAX_LEVELS = 50
+IDENTIFIER = re.compile(r"(p|pt|u?subj|(.*[_ .])|patient|subject|sample)?id|patient|subject", re.I)
+_EVENT = re.compile(r"(.+)[_ .](event|status|cnsr|censor(ed)?)", re.I)
+_TIME = re.compile(r"(.+)[_ .](time|days?|weeks?|months?|years?)", re.I)
 
 
 def named_column(table: pd.DataFrame, name: str) -> str:
@@ -15,6 +27,23 @@ def named_column(table: pd.DataFrame, name: str) -> str:
     if (found := find_column(table, name)) is None:
         raise InputError(unknown("column", name, table.columns))
     return found
+
+
+def not_baseline(table: pd.DataFrame) -> list[str]:
+    """Columns whose names mark them as no baseline covariate: labels, times and other endpoints."""
+    events, times = (
+        {name: match[1].lower() for name in table if (match := pattern.fullmatch(name))}
+        for pattern in (_EVENT, _TIME)
+    )
+    endpoints = set(events.values()) & set(times.values())
+    return [
+        name
+        for name in table
+        if name.lower() == "arm"
+        or IDENTIFIER.fullmatch(name)
+        or name in time_columns(table)
+        or (events | times).get(name) in endpoints
+    ]
 
 
 def sources(table: pd.DataFrame, expression: str) -> dict[str, str]:

@@ -32,6 +32,8 @@ DEFINITIONS = {
     ),
     "matos": "first_months <= 2 and (change_percent >= 40 or new_lesions >= 2 or new_organs >= 1)",
 }
+FAILURE_MONTHS = 2
+FAILURE_QUANTITIES = {"ttf_months", "early_failure", "failure_by_2_months"}
 STATUSES = ("no", "yes", "not evaluable")
 Definitions = Sequence[str] | Mapping[str, str] | None
 
@@ -78,7 +80,11 @@ def choose_rules(definitions: Definitions, columns: Sequence[str]) -> dict[str, 
                 (definitions if isinstance(definitions, Mapping) else DEFINITIONS)[name]
             )
             for absent in sorted(set(rules[name].names) - set(columns)):
-                needs = " It needs failure_time and failure_event." if "failure" in absent else ""
+                needs = (
+                    " It needs failure_time and failure_event."
+                    if absent in FAILURE_QUANTITIES
+                    else ""
+                )
                 problems.add(f"{name}: {unknown('quantity', absent, columns)}{needs}")
     problems.raise_if_any()
     return rules

@@ -1,20 +1,20 @@
 """Developing a score."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unknown
+from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.base.keys import seed_words
 from tgisim.data import DATE_ORDERS, DAYS, find_column, rows_named
 from tgisim.prognostic._baseline import baseline_table
 from tgisim.prognostic._candidates import Candidates, read_candidates
-from tgisim.prognostic._columns import named_column, sources
+from tgisim.prognostic._columns import named_column, not_baseline, sources
 from tgisim.prognostic._estimation import Estimate, coefficient_table, estimate, freeze
+from tgisim.prognostic._notes import cautions, imputation_notes
 from tgisim.prognostic._pipeline import Pipeline
 from tgisim.prognostic._resampling import Runner, bootstrap_pipeline, check_replicates
 from tgisim.prognostic._result import Prognosis
@@ -28,11 +28,10 @@ from tgisim.prognostic._sample import (
     require_events,
 )
 from tgisim.prognostic._score import FOR_RESEARCH, Score
-from tgisim.prognostic._split import held_out
+from tgisim.prognostic._split import held_out, in_order
 from tgisim.prognostic._validate import assess, check_cohort
 
 _FEWEST_EVENTS = 5
-_MOST_FOR_SVM = 20_000
 _CHOICES = {
     "penalty": ("none", "adaptive-lasso"),
     "imputation": ("median", "svm", "none"),
@@ -78,8 +77,8 @@ def develop(
     Parameters
     ----------
     terms
-        Columns or expressions, such as "log(psa)". By default, every column but `id`, `arm`, the
-        outcomes and `split_by`.
+        Columns or expressions, such as "log(psa)". By default, every column but the outcomes,
+        `split_by`, `arm`, IDs, times on the trial's clock, and pairs such as `pfs_days` and `pfs_event`.
     categorical, reference
         Numeric terms to enter by level, and reference levels other than the commonest.
     split, split_by, split_at
@@ -134,24 +133,14 @@ def develop(
     problems.require(outcome or unit, "Give the unit of time: day, week, month or year.")
     problems.require(outcome is None or horizons is None, "A binary outcome has no horizons.")
     with problems.collect():
-        everybody = read_sample(table, outcome, time, event)
+        read_sample(table, outcome, time, event)
     problems.raise_if_any()
 
     results = {find_column(table, name) for name in (time, event)}
     results |= set(sources(table, outcome).values()) if outcome else set()
-    notes = []
-    if terms is None:
-        arm = find_column(table, "arm")
-        aside = results | {arm, split_by and find_column(table, split_by)}
-        terms = [name for name in table.columns if name not in aside]
-        notes += ["The column arm is not a term, unless it is named as one."] * (arm is not None)
-    for term in terms:
-        with problems.collect():
-            leaks = results & set(sources(table, term).values())
-            problems.require(not leaks, f"The term {term} reads the outcome. Leave it out.")
-    problems.raise_if_any()
-
-    samples = {"training": everybody}
+    terms, notes = _choose_terms(table, terms, results, split_by)
+    table = in_order(table, results)
+    samples = {"training": read_sample(table, outcome, time, event)}
     if any(option is not None for option in (split, split_by, split_at)):
         test = held_out(table, split, split_by, split_at, dates, seed)
         samples = {
@@ -161,7 +150,7 @@ def develop(
     if external is not None:
         with problems.collect("The external cohort"):
             samples["external"] = read_sample(
-                patient_table(external, unit)[0], outcome, time, event
+                in_order(patient_table(external, unit)[0], results), outcome, time, event
             )
         problems.raise_if_any()
     training = samples["training"]
@@ -175,7 +164,7 @@ def develop(
         samples["training"] = training = training.take(~sparse)
         require_events(training, _FEWEST_EVENTS, "a score needs")
         candidates = read_candidates(training.table, terms, categorical, reference or {})
-    notes += _imputation_notes(training, candidates.names, np.isnan(candidates.values), imputation)
+    notes += imputation_notes(training, candidates.names, np.isnan(candidates.values), imputation)
     times: tuple[float, ...] = ()
     if outcome is None:
         times = _round_horizons(training, str(unit)) if horizons is None else as_horizons(horizons)
@@ -233,12 +222,32 @@ def develop(
         cohorts=cohorts,
         penalty=float(fitted.chosen.penalty[0]),
         bic=float(fitted.chosen.bic[0]),
-        notes=(*notes, *_cautions(fitted, score)),
+        notes=(*notes, *cautions(fitted, score)),
         settings={"penalty": penalty, "imputation": imputation, "screen": screen, "seed": seed}
         | {"bootstrap": bootstrap, "perturbations": perturbations * lasso},
         resamples=resamples,
         candidates=candidates,
     )
+
+
+def _choose_terms(
+    table: pd.DataFrame,
+    terms: Sequence[str] | None,
+    outcomes: set[str | None],
+    split_by: str | None,
+) -> tuple[Sequence[str], list[str]]:
+    """The terms, none of which reads an outcome, and a note of any columns that were passed over."""
+    problems, aside = Problems(), []
+    if terms is None:
+        used = outcomes | {split_by and find_column(table, split_by)}
+        aside = [name for name in not_baseline(table) if name not in used]
+        terms = [name for name in table.columns if name not in (*used, *aside)]
+    for term in terms:
+        with problems.collect():
+            leaks = outcomes & set(sources(table, term).values())
+            problems.require(not leaks, f"The term {term} reads the outcome. Leave it out.")
+    problems.raise_if_any()
+    return terms, [f"Not terms, unless they are named as such: {listing(aside, 30)}."] * bool(aside)
 
 
 def _round_horizons(sample: Sample, unit: str, end: float = math.inf) -> tuple[float, ...]:
@@ -249,38 +258,6 @@ def _round_horizons(sample: Sample, unit: str, end: float = math.inf) -> tuple[f
     years = np.array([0.25, 0.5, 1, 2, 3, 5, 10]) * DAYS["year"] / DAYS[unit]
     chosen = [t for t in years.round(2 if unit == "year" else 0).tolist() if first <= t <= last]
     return tuple(chosen[-3:]) or (float(middle),)
-
-
-def _imputation_notes(
-    sample: Sample, names: Sequence[str], absent: np.ndarray, method: str
-) -> list[str]:
-    gaps = {name: column for name, column in zip(names, absent.T, strict=True) if column.any()}
-    if gaps and method == "none":
-        raise InputError(
-            *(f"{n} is missing for {rows_named(sample.table, x)}." for n, x in gaps.items())
-        )
-    if gaps and method == "svm" and len(absent) > _MOST_FOR_SVM:
-        raise InputError(
-            f"Imputation by SVM takes up to {_MOST_FOR_SVM:,} patients. Use the median."
-        )
-    counts = listing((f"{name} {column.sum():,}" for name, column in gaps.items()), 30)
-    how = "support vector machines" if method == "svm" else "the median or the commonest level"
-    return [f"Missing values in the training set were imputed by {how}: {counts}."] * bool(gaps)
-
-
-def _cautions(fitted: Estimate, score: Score) -> list[str]:
-    pipeline, notes = fitted.pipeline, []
-    events = pipeline.sample.event.sum()
-    events = min(events, len(pipeline.sample.event) - events) if pipeline.n_fixed else events
-    if events < 10 * (count := fitted.prepared.free.sum() - pipeline.n_fixed):
-        notes.append(
-            f"There are only {events / count:.1f} events for each term, so expect overfitting."
-        )
-    if not score.terms:
-        notes.append("No term was selected, so every patient has the same score.")
-    for note in notes:
-        warnings.warn(note, ResultWarning, stacklevel=3)
-    return notes
 
 
 def _univariate(fitted: Estimate) -> pd.DataFrame:

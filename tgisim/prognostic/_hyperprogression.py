@@ -14,7 +14,13 @@ from tgisim.data import (
     rows_named,
 )
 from tgisim.prognostic._columns import named_column
-from tgisim.prognostic._definitions import Definitions, choose_rules, classify, kinetics
+from tgisim.prognostic._definitions import (
+    FAILURE_MONTHS,
+    Definitions,
+    choose_rules,
+    classify,
+    kinetics,
+)
 from tgisim.prognostic._result import Hyperprogression
 
 _SCANS = ("earlier", "baseline", "first")
@@ -53,6 +59,8 @@ def hyperprogression(
         and baseline_days >= 0
     ):
         raise InputError("A window runs from a number of days above 0 to a larger one.")
+    if not isinstance(data, TrialData):
+        raise InputError("Hyperprogression needs scans. Read them with read_trial.")
     data = data.total_size()
     rows = data.scans.assign(day=(data.scans["time"] * DAYS[data.time_unit]).round(6))
     rows = rows.sort_values(["id", "day"])
@@ -123,9 +131,10 @@ def _with_findings(
             time, failed = event_columns(people.dropna(subset=names), *names)
             months = (time * convert_time(1, data.time_unit, "month")).round(9)
             found["ttf_months"] = months.where(failed)
-            found["early_failure"] = (months < 2).astype(float).where(failed | (months >= 2))
+            known = failed | (months >= FAILURE_MONTHS)
+            found["early_failure"] = (months < FAILURE_MONTHS).astype(float).where(known)
             found["failure_by_2_months"] = (
-                (failed & (months <= 2)).astype(float).where(failed | (months >= 2))
+                (failed & (months <= FAILURE_MONTHS)).astype(float).where(known)
             )
     problems.raise_if_any()
     new = [found[name] for name in ("new_lesions", "new_organs") if name in found]

@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, unknown
-from tgisim.data import as_labels, event_columns
+from tgisim.base.expressions import Expression
+from tgisim.data import as_labels, convert_time, event_columns
 from tgisim.io import write_csv, write_text
 from tgisim.prognostic._axes import Layout, lay_out
 from tgisim.prognostic._calculator import calculator_page
 from tgisim.prognostic._candidates import Candidates
 from tgisim.prognostic._columns import named_column
+from tgisim.prognostic._definitions import FAILURE_MONTHS, FAILURE_QUANTITIES
 from tgisim.prognostic._resampling import Bootstrap
 from tgisim.prognostic._sample import Data, patient_table
 from tgisim.prognostic._saving import save_figure, save_tables
@@ -331,7 +333,7 @@ class Hyperprogression(AbstractShown):
         *,
         endpoint: str = "",
         by: str | None = None,
-        landmark: float = 0.0,
+        landmark: float | None = None,
     ) -> SurvivalAnalysis:
         """Survival by status, against patients without hyperprogression.
 
@@ -342,11 +344,11 @@ class Hyperprogression(AbstractShown):
         by
             A column, such as the response, that splits those without hyperprogression.
         landmark
-            Count from this time, among those still followed. Status is only known at the first
-            scan, which flatters every group but "not evaluable" when counting from the start.
+            Count from this time, among those still followed. By default, from when each patient's
+            status is known: their first scan, and no sooner than 2 months if the rule reads treatment
+            failure. From 0, a group is credited with the time that it had to live to be classified.
         """
-        if (definition := definition or next(iter(self.rules))) not in self.rules:
-            raise InputError(unknown("definition", definition, self.rules))
+        definition = self._definition(definition)
         names = (
             named_column(self.patients, f"{endpoint}_{n}".lstrip("_")) for n in ("time", "event")
         )
@@ -361,20 +363,39 @@ class Hyperprogression(AbstractShown):
         order = pd.DataFrame({"code": status.cat.codes, "label": labels}).sort_values(
             ["code", "label"]
         )
-        kept = time > landmark if landmark else np.ones(len(time), bool)
-        if landmark < 0 or not kept.any():
+        start = self._known_at(definition) if landmark is None else np.full(len(time), landmark)
+        kept = (time > start) | (start == 0)
+        if (start < 0).any() or not kept.any():
             raise InputError(
-                f"The landmark must be from 0 to the end of follow-up, {time.max():g}."
+                "Nobody is followed beyond the landmark, which by default is their first scan. Give "
+                f"one from 0 to the end of follow-up, {time.max():g}."
             )
         group = pd.Categorical(labels[kept], order["label"].unique())
-        return survival_by(group, time[kept] - landmark, event[kept], self.time_unit)
+        return survival_by(group, (time - start)[kept], event[kept], self.time_unit)
+
+    def survivals(self) -> dict[str, SurvivalAnalysis]:
+        """`survival` by each definition under which someone is followed after being classified."""
+        if "event" not in self.patients:
+            return {}
+        time = self.patients["time"].to_numpy()
+        return {n: self.survival(n) for n in self.rules if (time > self._known_at(n)).any()}
+
+    def _definition(self, name: str | None) -> str:
+        if name is not None and name not in self.rules:
+            raise InputError(unknown("definition", name, self.rules))
+        return name or next(iter(self.rules))
+
+    def _known_at(self, definition: str) -> np.ndarray:
+        """When each patient's status is known; NaN without a first scan."""
+        waits = bool(FAILURE_QUANTITIES & set(Expression(self.rules[definition]).names))
+        least = waits * convert_time(FAILURE_MONTHS, "month", self.time_unit)
+        return np.maximum(self.kinetics["first_time"].to_numpy(float), least)
 
     def plot(self, definition: str | None = None) -> Any:
         """Growth on treatment against growth before it, by status, as a matplotlib figure."""
         from tgisim.plots import validation
 
-        if (definition := definition or next(iter(self.rules))) not in self.rules:
-            raise InputError(unknown("definition", definition, self.rules))
+        definition = self._definition(definition)
         return validation.growth(self.kinetics, self.status[definition])
 
     def save(self, folder: Folder) -> None:
@@ -384,8 +405,7 @@ class Hyperprogression(AbstractShown):
             "summary": self.summary(),
             "agreement": self.agreement(),
         }
-        if "event" in self.patients:
-            parts = {name: self.survival(name).to_frame() for name in self.rules}
+        if parts := {name: each.to_frame() for name, each in self.survivals().items()}:
             table = pd.concat(parts, names=["definition"]).reset_index(0)
             tables["survival"] = table.rename(columns={"arm": "status"})
         record = {"rules": dict(self.rules), "time_unit": self.time_unit, "notes": self.notes}

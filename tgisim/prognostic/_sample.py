@@ -23,6 +23,7 @@ from tgisim.prognostic._columns import named_column
 from tgisim.survival import time_slots
 
 _MOST_HORIZONS = 12
+_MOST_PATIENTS = 1_000_000
 Data = Source | Patients | TrialData
 
 
@@ -51,7 +52,7 @@ def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFram
     if isinstance(data, Patients | TrialData):
         if unit not in (None, data.time_unit):
             raise InputError(f"These patients' times are in {data.time_unit}s, not {unit}s.")
-        return patients_of(data), data.time_unit
+        return patients_of(data).rename(columns=str), data.time_unit
     table = read_table(data)
     if not len(table):
         raise InputError("The table has no rows.")
@@ -63,6 +64,8 @@ def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFram
 
 def read_sample(table: pd.DataFrame, outcome: str | None, time: str, event: str) -> Sample:
     """A binary outcome if one is named, and otherwise survival."""
+    if len(table) > _MOST_PATIENTS:
+        raise InputError(f"There are {len(table):,} patients; the limit is {_MOST_PATIENTS:,}.")
     if outcome is not None:
         values = column_numbers(table, outcome)
         if (odd := ~np.isin(values, (0, 1))).any():

@@ -1,6 +1,7 @@
 """Random choices of patients, which depend on the seed and on what was observed of them."""
 
 import math
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -11,10 +12,32 @@ from tgisim.base.errors import InputError
 from tgisim.base.keys import purpose, seed_words
 from tgisim.data import (
     as_days,
+    as_labels,
     as_numbers,
     rows_named,
 )
-from tgisim.prognostic._columns import named_column
+from tgisim.prognostic._columns import IDENTIFIER, named_column
+
+
+def in_order(table: pd.DataFrame, outcomes: Collection[str | None]) -> pd.DataFrame:
+    """The rows sorted by what they hold, so that no draw depends on row order, IDs or arm labels.
+
+    Outcomes only break ties, so other outcomes and later data cuts keep the same split.
+    """
+
+    def priority(name: str) -> tuple[bool, ...]:
+        labelling = name.lower() == "arm" or bool(IDENTIFIER.fullmatch(name))
+        return labelling, name in outcomes, not pd.api.types.is_numeric_dtype(table[name])
+
+    rank = np.zeros(len(table), np.int64)
+    for name in sorted(table.columns, key=priority):
+        column = table[name]
+        values = column if pd.api.types.is_numeric_dtype(column) else as_labels(column)
+        codes, distinct = pd.factorize(values, sort=True)
+        ranks, rank = np.unique(rank * (len(distinct) + 1) + codes + 1, return_inverse=True)
+        if len(ranks) == len(table):
+            break
+    return table.iloc[np.argsort(rank, kind="stable")]
 
 
 def generator(seed: int, use: str, replicate: int = 0) -> np.random.Generator:

@@ -15,7 +15,7 @@ from tgisim.prognostic._resampling import Bootstrap
 from tgisim.prognostic._score import Score, Term
 from tgisim.survival import SurvivalAnalysis, overall_log_rank
 
-_PATIENTS_AT_A_TIME = 1000
+_DRAWS_AT_ONCE = 2**20
 
 
 def with_ids(patients: pd.DataFrame) -> pd.DataFrame:
@@ -72,8 +72,9 @@ def prediction_limits(
     x = candidates.standard(np.where(np.isnan(x), typical_values(candidates, everybody, wanted), x))
     x = np.pad(x, ((0, 0), (int(score.baseline is None), 0)), constant_values=1)
     names, parts = [f"survival_{time:g}" for time in score.horizons] or ["risk"], []
-    for start in range(0, len(x), _PATIENTS_AT_A_TIME):
-        scores = resamples.coefficients @ x[start : start + _PATIENTS_AT_A_TIME].T
+    step = max(1, _DRAWS_AT_ONCE // len(resamples.coefficients))
+    for start in range(0, len(x), step):
+        scores = resamples.coefficients @ x[start : start + step].T
         with np.errstate(over="ignore"):
             draws = (
                 np.exp(-resamples.hazards.T[..., None] * np.exp(scores))

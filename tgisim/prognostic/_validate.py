@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems
+from tgisim.base.keys import seed_words
 from tgisim.data import convert_time, event_columns, find_column
 from tgisim.prognostic import _curves
 from tgisim.prognostic._columns import named_column
@@ -22,6 +23,7 @@ from tgisim.prognostic._sample import (
     require_events,
 )
 from tgisim.prognostic._score import Score
+from tgisim.prognostic._split import in_order
 from tgisim.survival import SurvivalAnalysis, survival_by
 
 
@@ -46,7 +48,7 @@ def validate(
     Parameters
     ----------
     time_unit
-        The unit of this cohort's times; by default the score's. Results are in the score's unit.
+        The unit of this cohort's times, unless they are checked patients. Results are in the score's.
     outcome, time, event
         This cohort's columns, if they are not named as in the score.
     prevalence
@@ -57,14 +59,24 @@ def validate(
         Resamples for the measures' intervals.
     """
     check_replicates("bootstrap", bootstrap)
+    seed_words(seed)
+    if not all(isinstance(each, Score) for each in (score, *(compare or {}).values())):
+        raise InputError("Give a score from load_score, or a developed result's `score`.")
     table, unit = patient_table(data, time_unit)
     time, event = time or score.time, event or score.event
     if outcome is not None and score.baseline is not None:
         raise InputError(
             "This is a survival score. Name its time and event columns, not an outcome."
         )
-    sample = read_sample(table, outcome or score.outcome, time, event)
-    if sample.time is not None and unit not in (None, score.time_unit):
+    if score.baseline is not None and unit is None:
+        raise InputError(
+            "Give the unit of this cohort's times, with --time-unit (time_unit= in Python). The "
+            f"score's are in {score.time_unit}s."
+        )
+    outcome = outcome or score.outcome
+    outcomes = [find_column(table, name) for name in (time, event, outcome) if name]
+    sample = read_sample(in_order(table, outcomes), outcome, time, event)
+    if sample.time is not None and unit != score.time_unit:
         sample = sample._replace(time=convert_time(sample.time, str(unit), str(score.time_unit)))
     return assess(
         score,
@@ -72,7 +84,7 @@ def validate(
         Runner(seed, threads, progress),
         bootstrap,
         horizons=score.horizons if horizons is None else as_horizons(horizons),
-        follow_up=(time, event, unit or score.time_unit),
+        follow_up=(time, event, unit),
         prevalence=prevalence,
         compare=compare or {},
     )

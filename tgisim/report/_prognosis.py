@@ -3,6 +3,17 @@
 from tgisim.prognostic import Hyperprogression, Nomogram, Prognosis, Validation
 from tgisim.report._page import Page, Section, page_of
 
+_SURVIVAL_COLUMNS = [
+    "status",
+    "patients",
+    "events",
+    "median",
+    "hazard_ratio",
+    "lower",
+    "upper",
+    "logrank_p",
+]
+
 
 @page_of.register
 def _prognosis(result: Prognosis) -> Page:
@@ -82,24 +93,11 @@ def _hyperprogression(result: Hyperprogression) -> Page:
         Section("Growth before and on treatment", figure=result.plot()),
         Section("Agreement", "Among patients who are evaluable by both.", table=result.agreement()),
     ]
-    if "event" in result.patients:
-        survival = result.survival()
-        text = f"By {summary['definition'][0]}, from the start of treatment."
-        text += " A patient must reach a scan to be evaluable."
+    if survivals := result.survivals():
+        name, survival = next(iter(survivals.items()))
+        text = f"By {name}, from when each patient's status is known."
         table = survival.to_frame().rename(columns={"arm": "status"})
-        table = table[
-            [
-                "status",
-                "patients",
-                "events",
-                "median",
-                "hazard_ratio",
-                "lower",
-                "upper",
-                "logrank_p",
-            ]
-        ]
-        sections.append(Section("Survival", text, survival.plot(), table))
+        sections.append(Section("Survival", text, survival.plot(), table[_SURVIVAL_COLUMNS]))
     return Page(
         "Hyperprogression", answer, sections, result.notes, {"patients": len(result.status)}
     )

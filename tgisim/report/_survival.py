@@ -1,6 +1,7 @@
 """The report of a survival analysis."""
 
 import math
+from typing import Any
 
 from tgisim.report._page import Page, Section, page_of
 from tgisim.survival import SurvivalAnalysis
@@ -10,8 +11,7 @@ from tgisim.survival import SurvivalAnalysis
 def _survival(result: SurvivalAnalysis) -> Page:
     control, unit = result.arms.index[0], result.time_unit
     answer = [
-        f"{arm} against {control}: hazard ratio {row.hazard_ratio:.2f} (95% interval {row.lower:.2f} "
-        f"to {row.upper:.2f}); two-sided log-rank p = {row.logrank_p:.2g}."
+        f"{arm} against {control}: {_comparison(row)}."
         for arm, row in result.comparisons.iterrows()
     ]
     medians = (
@@ -33,3 +33,11 @@ def _survival(result: SurvivalAnalysis) -> Page:
     return Page(
         "Survival analysis", answer, sections, [strata], {"patients": result.arms["patients"].sum()}
     )
+
+
+def _comparison(row: Any) -> str:
+    ratio = f"hazard ratio {row.hazard_ratio:.2f} (95% interval {row.lower:.2f} to {row.upper:.2f})"
+    if not 0 < row.hazard_ratio < math.inf:
+        ratio = "too few events for a hazard ratio"
+    test = f"; two-sided log-rank p = {row.logrank_p:.2g}"
+    return ratio if math.isnan(row.logrank_p) else ratio + test

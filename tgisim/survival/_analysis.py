@@ -22,6 +22,7 @@ from tgisim.survival._two_arms import Comparison
 
 Z_95 = NormalDist().inv_cdf(0.975)
 _MAX_ARMS = 50
+_MOST_RECORDS = 20_000_000
 
 
 def analyse_survival(
@@ -45,6 +46,12 @@ def analyse_survival(
     if "event" not in table:
         raise InputError("Survival needs a table of patients with the columns time and event.")
     arms = data.arms or ("all",)
+    # Every arm's curve has a row for every patient.
+    if len(arms) <= _MAX_ARMS and len(table) * len(arms) > _MOST_RECORDS:
+        raise InputError(
+            f"Patients times arms may be {_MOST_RECORDS:,} at most, but there are {len(table):,} in "
+            f"{len(arms)}. Analyse fewer at a time."
+        )
     arm = pd.Index(arms).get_indexer(table["arm"]) if data.arms else np.zeros(len(table), int)
     time, event = table["time"].to_numpy(float), table["event"].to_numpy(bool)
     stratum = stratum_codes(table, strata)

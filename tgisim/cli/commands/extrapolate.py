@@ -1,7 +1,7 @@
 """tgisim extrapolate."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,9 +9,11 @@ from tgisim.base.errors import InputError
 from tgisim.cli import options
 
 
+@options.grouped
 def run(
     file: Annotated[Path, Argument(help="Patients: time, event, and perhaps arm and covariates.")],
     time_unit: options.TimeUnit,
+    reading: options.PatientFile,
     age: Annotated[
         str | None,
         Option(
@@ -89,17 +91,15 @@ def run(
         bool, Option("--bootstrap", help="Take the draws from refits to resampled patients.")
     ] = False,
     seed: options.Seed = None,
-    encoding: options.Encoding = None,
     out: options.Out = Path("extrapolation"),
     no_report: options.NoReport = False,
 ) -> None:
     """Fit 48 survival models, and carry each forward to life-years."""
     from tgisim.data import convert_time
     from tgisim.extrapolation import Reporting, Screens, extrapolate, read_life_table
-    from tgisim.io import read_patients
 
-    reading: Any = {"time_unit": time_unit, "control": control, "encoding": encoding}
-    patients, later_cut = read_patients(file, **reading), later and read_patients(later, **reading)
+    patients = reading.read(file, time_unit, control)
+    later_cut = later and reading.read(later, time_unit, control)
     choices = options.given(source=life_table, year=life_table_year, kind=life_table_kind)
     years = _numbers("--waning", [waning] if waning else None)
     settings = options.given(
@@ -121,7 +121,7 @@ def run(
         models=options.items(models) or "all",
         age=_number_or_column(age),
         male=_number_or_column(male),
-        life_table=read_life_table(**choices, encoding=encoding) if choices else None,
+        life_table=read_life_table(**choices, encoding=reading.encoding) if choices else None,
         mortality_ratio=mortality_ratio,
         treatment_effect=treatment_effect,
         covariates=options.items(covariates),
@@ -132,7 +132,7 @@ def run(
     if later_cut:
         result = result.back_test(later_cut, weights=weights)
     result.save(out)
-    options.finish(result, out, no_report)
+    options.finish(result, out, no_report, data=patients)
 
 
 def _number_or_column(text: str | None) -> float | str | None:

@@ -54,8 +54,8 @@ def run(
         result.save(
             out, None if table is None else frozen.predict(table, horizons=times, missing=missing)
         )
-    elif table is None or (frozen.baseline is not None and time_unit is None):
-        raise InputError("Validation needs a file of patients, and for survival its --time-unit.")
+    elif table is None:
+        raise InputError("Validation needs a file of patients.")
     else:
         names = options.given(
             time_unit=time_unit, outcome=outcome, time=time, event=event, horizons=times, seed=seed
