@@ -265,6 +265,8 @@ def test_screens_and_back_test():
         (patients([1, 2], 1, time_unit=["years", "days"]), {}, "gives times in day, year"),
         (patients([1, 2], 1), {"age": 60, "male": 60}, "share of men"),
         (patients([1, 2], 1), {"male": 0.5}, "needs an age"),
+        (patients([1, 2], 1), {"age": [50, 60, 70]}, "one number"),
+        (patients([1, 2], 1, x=[1e300, -1e300]), {"covariates": "x"}, "Rescale"),
         (
             patients([1, 2], 1),
             {
@@ -381,12 +383,19 @@ def test_numbers_at_risk_find_their_arm_by_name():
         assert found.arms["patients"].to_dict() == {control: 10, "active": 20}
 
 
+def test_a_number_at_risk_that_the_curve_rules_out_does_not_bend_the_curve():
+    points = pd.DataFrame({"time": range(1, 21), "survival": 1 - np.arange(1, 21) / 100})
+    at_risk = pd.DataFrame({"time": [0, 10.5, 15.5], "at_risk": [100, 97, 85]})
+    with pytest.warns(tg.ResultWarning, match=r"fewer at risk than the table has at time 10\.5\."):
+        found = reconstruct(points, at_risk, time_unit="month")
+    assert found.arms["largest_gap"].item() < 1e-9
+    assert found.at_risk["reconstructed"].tolist() == [100, 90, 85]
+
+
 def test_a_life_table_in_its_own_columns():
     table = pd.DataFrame({"x": range(101), "per_1000": 20})
     source = tg.Input(table, columns={"age": "x", "rate": "per_1000 / 1000"})
-    assert Population(50, life_table=read_life_table(source)).survival(10) == pytest.approx(
-        math.exp(-0.2)
-    )
+    assert Population(50, life_table=source).survival(10) == pytest.approx(math.exp(-0.2))
 
 
 def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_family():

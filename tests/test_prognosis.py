@@ -297,6 +297,7 @@ def test_validation_converts_time():
         ({"response": TABLE["d"] > 0}, {"model": "logistic"}, "Separation.* by d,"),
         ({"d": 2 * TABLE["a"] - TABLE["b"]}, {}, "a, b, d are collinear"),
         ({"d": 3}, {}, "d is constant"),
+        ({"d": 1e300 * TABLE["d"]}, {}, "d spans.*Rescale"),
         ({"event": TABLE.index < 3}, {}, "Too few events: there are 3"),
         ({"event": TABLE.index < 6}, {}, "Too few events: there are 6, and 7 terms"),
         ({}, {"horizons": [365]}, "365 months is beyond follow-up"),

@@ -172,10 +172,9 @@ def test_a_score_is_a_stratum_an_entry_criterion_and_a_hazard_covariate():
     score = develop(TABLE, ["a", "b", "site"], time_unit="month", bootstrap=0).score
     pool = score.assign(TABLE[["a", "b", "site"]])
     death = tg.Hazard("exponential", {"rate": 0.05}, effects=[tg.Effect("score", 1.0, centre=3)])
-    tumour = {"baseline": 50, "growth": 0.05, "kill": 0.1, "decay": 0.1}
     model = tg.Model(
-        "stgi",
-        tumour,
+        "exponential",
+        {"baseline": 50, "growth": 0.05, "kill": 0.1},
         hazards={"death": death},
         error=tg.ResidualError(additive=2),
         time_unit="month",

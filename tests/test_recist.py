@@ -24,15 +24,13 @@ def test_changes_exactly_on_a_boundary():
     assert cases.best_response.tolist() == ["PD", "PR", "SD", "CR"]
     assert cases.pfs_event.tolist() == [1, 0, 0, 1]
     grown, shrunk = np.arange(250, 2001, 5), np.arange(250, 2001, 10)
-    assert (
-        assessed(*({0: b / 10, 50: b * 6 // 5 / 10} for b in grown)).best_response == "PD"
-    ).all()
-    assert (
-        assessed(*({0: b / 10, 50: b * 7 // 10 / 10} for b in shrunk)).best_response == "PR"
-    ).all()
-    assert (
-        assessed(*({0: b / 10, 50: (b * 6 // 5 - 1) / 10} for b in grown)).best_response == "SD"
-    ).all()
+    tenths = {
+        "PD": [(b, b * 6 // 5) for b in grown],
+        "PR": [(b, b * 7 // 10) for b in shrunk],
+        "SD": [(b, b * 6 // 5 - 1) for b in grown],
+    }
+    cases = assessed(*({0: a / 10, 50: b / 10} for pairs in tenths.values() for a, b in pairs))
+    assert cases.best_response.tolist() == [name for name, pairs in tenths.items() for _ in pairs]
 
 
 def test_confirmation():

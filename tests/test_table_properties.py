@@ -238,6 +238,8 @@ def test_other_things_of_the_wrong_kind_are_refused():
         validate("halabi2013", cohort(0))
     with pytest.raises(tg.InputError, match="whole number"):
         Reporting(draws=2.5)
+    with pytest.raises(tg.InputError, match="a start and an end"):
+        Reporting(waning=3, landmarks=np.array([1, 2]))
 
 
 def test_results_show_in_notebooks_with_labels_as_text():

@@ -3,6 +3,7 @@
 from tgisim.data._columns import (
     as_labels,
     as_numbers,
+    check_spread,
     column_labels,
     column_numbers,
     evaluate_column,
@@ -45,6 +46,7 @@ __all__ = [
     "as_numbers",
     "censoring_flag_problem",
     "check_patients",
+    "check_spread",
     "check_time_unit",
     "check_trial",
     "column_labels",

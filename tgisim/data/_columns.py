@@ -71,6 +71,15 @@ def as_numbers(column: pd.Series) -> pd.Series:
     return numbers
 
 
+def check_spread(name: str, values: np.ndarray) -> None:
+    """Refuse a covariate whose variance would overflow or vanish in floating point."""
+    half = np.nanmax(values) / 2 - np.nanmin(values) / 2
+    if half and not 1e-100 < half < 1e100:
+        raise InputError(
+            f"{name} spans {2 * float(half):.3g}, too extreme to compute with. Rescale it."
+        )
+
+
 def time_columns(table: pd.DataFrame) -> list[str]:
     """The columns that are in the trial's unit of time: `time`, `entry` and every `*_time`."""
     names = {name: str(name).lower() for name in table}

@@ -41,6 +41,8 @@ def as_days(column: pd.Series, order: str | None = None, *, partial: bool = Fals
     words = texts.map(lambda text: " ".join(re.findall(r"\d+|[^\W\d]+", text)))
     days = pd.Series(np.nan, texts.index)
     for spelling in formats:
+        if days.notna().all():
+            break
         dates = pd.to_datetime(words[days.isna()], format=spelling, errors="coerce")
         dates = dates[dates.dt.year.between(1800, 2200)]
         days[dates.index] = dates.to_numpy("datetime64[D]").astype(float)

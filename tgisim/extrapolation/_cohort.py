@@ -11,6 +11,7 @@ from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unk
 from tgisim.data import (
     Patients,
     TrialData,
+    check_spread,
     check_time_unit,
     column_labels,
     column_numbers,
@@ -193,7 +194,8 @@ def _covariate(table: pd.DataFrame, name: str) -> tuple[list[str] | None, dict[s
         pd.api.types.is_numeric_dtype(column)
         or pd.to_numeric(column, errors="coerce").notna().mean() > 0.5
     ):
-        return None, {name: column_numbers(table, name)}
+        check_spread(name, values := column_numbers(table, name))
+        return None, {name: values}
     labels = column_labels(table, name)
     levels = np.unique(labels).tolist()
     if not 1 < len(levels) <= _MOST_TERMS:

@@ -16,6 +16,8 @@ from tgisim.extrapolation._points import Points
 
 # Powers that move censoring earlier or later in each interval, the mildest first.
 _SKEWS = (1.0, *(1.25 ** (sign * step) for step in range(1, 7) for sign in (1, -1)))
+_SLIP, _SLIP_SHARE = 3, 0.02
+_MOST_CONFLICT = 0.08
 
 
 class _Stretch(NamedTuple):
@@ -47,20 +49,22 @@ class _Interval(NamedTuple):
         return _Stretch(deaths, censored, self.at_risk - len(deaths) - n_censored, survival)
 
     def leaving(self, target: int) -> _Stretch:
-        """The stretch that ends with exactly this number at risk."""
+        """The stretch that ends with this number at risk, unless the curve clearly allows fewer."""
         counts = range(self.at_risk - target + 1)
         count = (
             bisect.bisect_left(counts, True, key=lambda count: self.walk(count).left < target) - 1
         )
         if count < 0:
-            # The curve has fallen further than the table allows; those deaths come just after.
+            # The curve has fallen further than the table allows.
             excess = target - self.walk(0).left
-            if excess > max(3, 0.08 * self.at_risk):
+            if excess > max(_SLIP, _MOST_CONFLICT * self.at_risk):
                 raise InputError(
                     f"The curve implies at most {target - excess:,} at risk at time {self.end:g}, "
                     f"but the table has {target:,}. Check that they show one arm, in one time unit."
                 )
-            return self.walk(0, target)
+            # A few deaths were clicked just too early. Delaying more would put a step in the curve.
+            slipped = excess <= max(_SLIP, _SLIP_SHARE * self.at_risk)
+            return self.walk(0, target if slipped else 0)
         stretch = self.walk(count)
         last = self.end - 1e-6 * (self.end - self.start)
         return stretch._replace(
@@ -129,9 +133,10 @@ def _stretches(
 ) -> list[_Stretch]:
     followed = counts[counts > 0]
     found: list[_Stretch] = []
-    for (start, at_risk), end, target in zip(
-        followed.items(), [*followed.index[1:], math.inf], [*followed.iloc[1:], 0], strict=True
+    for start, end, target in zip(
+        followed.index, [*followed.index[1:], math.inf], [*followed.iloc[1:], 0], strict=True
     ):
+        at_risk = found[-1].left if found else int(followed.iloc[0])
         inside = (points.time >= start) & (points.time < end)
         steps = list(
             zip(points.time[inside].tolist(), points.survival[inside].tolist(), strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tgisim.base.errors import InputError, Problems
 from tgisim.extrapolation._life_table import LifeTable, read_life_table
+from tgisim.io import Source
 
 
 @final
@@ -33,13 +34,13 @@ class Population:
         age: Any,
         male: Any = 0.5,
         *,
-        life_table: LifeTable | None = None,
+        life_table: LifeTable | Source | None = None,
         mortality_ratio: float = 1.0,
     ) -> None:
         ages, men = np.broadcast_arrays(
             np.atleast_1d(age).astype(float), np.atleast_1d(male).astype(float)
         )
-        table = life_table or read_life_table()
+        table = life_table if isinstance(life_table, LifeTable) else read_life_table(life_table)
         problems = Problems()
         problems.require(
             ((ages >= table.edges[0]) & (ages < table.edges[-1])).all(),

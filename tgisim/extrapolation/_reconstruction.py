@@ -98,6 +98,12 @@ def reconstruct(
                 }
             )
         )
+        if (unmet := counts.index[left < counts.to_numpy()]).size:
+            notes.append(
+                f"In arm {arm}, the curve allows fewer at risk than the table has at time "
+                f"{listing(f'{time:g}' for time in unmet)}. The curve is followed. Check the table's times."
+            )
+            warnings.warn(notes[-1], ResultWarning, stacklevel=2)
         if gap.mean() > max(_POOR_FIT, 0.5 / len(rows)):
             notes.append(
                 f"The patients of arm {arm} miss the curve by {gap.mean():.3f} on average. "
@@ -151,8 +157,8 @@ def _from_zero(counts: pd.Series | None, patients: int | None, events: int | Non
         f"The patients must number from 1 to {MOST_PATIENTS:,}, and be no fewer than those at risk later.",
     )
     problems.require(
-        events is None or 0 <= events <= first,
-        f"The events must number from 0 to the {first:g} patients.",
+        events is None or (0 <= events <= first and events == round(events)),
+        f"The events must be a whole number from 0 to the {first:g} patients.",
     )
     problems.raise_if_any()
     return pd.Series({0.0: first, **known}).sort_index()

@@ -59,6 +59,9 @@ class Reporting:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name in ("landmarks", "waning"):
+            if (years := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(np.ravel(years).tolist()))
         problems = Problems()
         times = [t for t in (self.horizon, self.rmst, *(self.landmarks or ())) if t is not None]
         problems.require(

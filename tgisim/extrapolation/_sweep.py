@@ -16,6 +16,7 @@ from tgisim.extrapolation._result import Extrapolation
 from tgisim.extrapolation._search import fit_parametric
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._splines import fit_spline
+from tgisim.io import Source
 
 
 def extrapolate(
@@ -24,7 +25,7 @@ def extrapolate(
     models: Sequence[str] | str = "all",
     age: float | str | None = None,
     male: float | str | None = None,
-    life_table: LifeTable | None = None,
+    life_table: LifeTable | Source | None = None,
     mortality_ratio: float = 1.0,
     treatment_effect: bool = False,
     covariates: Sequence[str] | str = (),
@@ -44,6 +45,7 @@ def extrapolate(
         each patient's. With an age, the models describe the excess over background mortality.
     life_table, mortality_ratio
         The background mortality, by default that of the US in 2018, and a ratio that multiplies it.
+        The table is one from `read_life_table`, or a file that it reads without options.
     treatment_effect
         Fit the arms together, with the arm as a covariate. By default each is fitted apart.
     covariates
@@ -62,6 +64,10 @@ def extrapolate(
     problems.require(
         reporting.waning is None or len(patients.arms) > 1,
         "Waning needs a control arm to wane towards.",
+    )
+    problems.require(
+        all(x is None or np.ndim(x) == 0 for x in (age, male)),
+        "Give age and male each as one number, or a column's name.",
     )
     problems.raise_if_any()
     if age is not None:

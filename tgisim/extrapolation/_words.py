@@ -48,7 +48,7 @@ def assumptions(
     lines = [
         f"Background mortality: {cohort.population}. Survival is all-cause."
         if cohort.population
-        else "No background mortality: a lifetime curve that levels off is implausible. Give an age to apply it.",
+        else "No background mortality: a curve that levels off for life is implausible. Give an age.",
         f"Means run to {outcomes.horizon:.4g} years, and the restricted mean to "
         f"{outcomes.rmst:.4g}. Discounting is {100 * outcomes.discount:g}% a year.",
         f"Screens: {listing(rules) or 'none set'}.",

@@ -108,7 +108,7 @@ def choice(models: pd.DataFrame) -> Plot:
             axes.set(
                 xlabel="AIC",
                 ylabel=quantities[quantity],
-                ylim=(0, None),
+                ylim=(0, 1.1 * models[quantity].max() or 1),
                 title=f"Arm {arm}" * (len(arms) > 1),
             )
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=5)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.data import as_labels, find_column, label_text
+from tgisim.data import as_labels, check_spread, find_column, label_text
 from tgisim.prognostic._columns import evaluate_term, level_order, sources, typed_column
 from tgisim.prognostic._score import Predictor
 
@@ -103,6 +103,7 @@ def read_candidates(
                     raise InputError(unknown(f"reference level of {name}", first, order))
                 own = list(dict.fromkeys([first, *order]))
                 column = column.map({level: code for code, level in enumerate(own)})
+            check_spread(name, column.to_numpy(float))
             levels.append(tuple(own))
             columns.append(column.to_numpy(float))
     problems.raise_if_any()
