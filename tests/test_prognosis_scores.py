@@ -187,6 +187,7 @@ def test_a_score_is_a_stratum_an_entry_criterion_and_a_hazard_covariate():
         block_strata="score_group",
         strata="score_group",
         follow_up=24,
+        tests={},
         quantities={},
     )
     patients = tg.simulate(
