@@ -11,6 +11,7 @@ from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unk
 from tgisim.data import (
     Patients,
     TrialData,
+    check_spread,
     check_time_unit,
     column_labels,
     column_numbers,
@@ -18,15 +19,17 @@ from tgisim.data import (
     evaluate_column,
     find_column,
     label_text,
+    patients_of,
     rows_named,
 )
 from tgisim.extrapolation._curve import LONGEST_YEARS
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._sample import Sample, make_sample
 
-_MOST_PATIENTS = 200_000
+MOST_PATIENTS = 200_000
 _MOST_ARMS = 12
 _MOST_TERMS = 20
+_SHORTEST_YEARS = 1e-6
 
 
 class Cohort(NamedTuple):
@@ -75,11 +78,7 @@ def choose_arm(arm: object, arms: Sequence[str]) -> str:
 
 def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patients:
     """Checked patients, always with an arm, and each row repeated as often as its weight says."""
-    if not isinstance(data, Patients | TrialData):
-        raise InputError(
-            "Give patients from read_patients or read_trial, or a reconstruction's `patients`."
-        )
-    table = data.table if isinstance(data, Patients) else data.patients
+    table = patients_of(data)
     if "event" not in table:
         raise InputError("Extrapolation needs a table of patients with the columns time and event.")
     counts = np.ones(len(table)) if weights is None else column_numbers(table, weights)
@@ -90,7 +89,7 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
         f"Weights must be whole numbers of patients, unlike that of {rows_named(table, odd)}.",
     )
     problems.require(
-        0 < counts.sum() <= _MOST_PATIENTS, f"There must be from 1 to {_MOST_PATIENTS:,} patients."
+        0 < counts.sum() <= MOST_PATIENTS, f"There must be from 1 to {MOST_PATIENTS:,} patients."
     )
     problems.require(
         len(data.arms) <= _MOST_ARMS,
@@ -98,8 +97,8 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
     )
     years = convert_time(table["time"].max(), data.time_unit, "year")
     problems.require(
-        years <= LONGEST_YEARS,
-        f"In {data.time_unit}s, follow-up reaches {years:,.0f} years. Check the time unit.",
+        not 0 < years < _SHORTEST_YEARS and years <= LONGEST_YEARS,
+        f"In {data.time_unit}s, follow-up reaches {years:.3g} years. Check the time unit.",
     )
     for name in filter(None, (find_column(table, name) for name in ("unit", "time_unit"))):
         with problems.collect(f"The column {name!r}"):
@@ -195,7 +194,8 @@ def _covariate(table: pd.DataFrame, name: str) -> tuple[list[str] | None, dict[s
         pd.api.types.is_numeric_dtype(column)
         or pd.to_numeric(column, errors="coerce").notna().mean() > 0.5
     ):
-        return None, {name: column_numbers(table, name)}
+        check_spread(name, values := column_numbers(table, name))
+        return None, {name: values}
     labels = column_labels(table, name)
     levels = np.unique(labels).tolist()
     if not 1 < len(levels) <= _MOST_TERMS:

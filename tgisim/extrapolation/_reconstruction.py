@@ -9,13 +9,14 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing
 from tgisim.data import check_patients, check_time_unit, label_text
+from tgisim.extrapolation._cohort import MOST_PATIENTS
 from tgisim.extrapolation._guyot import invert
 from tgisim.extrapolation._observed import survival_at
-from tgisim.extrapolation._points import Source, read_at_risk, read_points
+from tgisim.extrapolation._points import read_at_risk, read_points
 from tgisim.extrapolation._result import Reconstruction
+from tgisim.io import Source
 from tgisim.survival import analyse_survival
 
-_MOST_PATIENTS = 200_000
 _POOR_FIT = 0.02
 
 
@@ -97,6 +98,12 @@ def reconstruct(
                 }
             )
         )
+        if (unmet := counts.index[left < counts.to_numpy()]).size:
+            notes.append(
+                f"In arm {arm}, the curve allows fewer at risk than the table has at time "
+                f"{listing(f'{time:g}' for time in unmet)}. The curve is followed. Check the table's times."
+            )
+            warnings.warn(notes[-1], ResultWarning, stacklevel=2)
         if gap.mean() > max(_POOR_FIT, 0.5 / len(rows)):
             notes.append(
                 f"The patients of arm {arm} miss the curve by {gap.mean():.3f} on average. "
@@ -124,14 +131,15 @@ def _at_risk(given: Any, arms: list[str], encoding: str | None) -> dict[str, pd.
         sources = _per_arm(given, arms, "numbers at risk").items()
         return {arm: _at_risk(source, [arm], encoding)[arm] for arm, source in sources}
     columns = read_at_risk(given, encoding)
-    if set(arms) <= set(columns):
-        return columns
-    if len(columns) != len(arms):
+    by_name = {name.casefold(): counts for name, counts in columns.items()}
+    unnamed = [arm for arm in arms if arm.casefold() not in by_name]
+    spare = [x for name, x in by_name.items() if name not in map(str.casefold, arms)]
+    if unnamed and len(unnamed) != len(spare):
         raise InputError(
             f"The numbers at risk need a column of times, then one for each of {len(arms)} curves, "
             f"but the others are: {listing(columns) or 'none'}."
         )
-    return dict(zip(arms, columns.values(), strict=True))
+    return {arm: spare.pop(0) if arm in unnamed else by_name[arm.casefold()] for arm in arms}
 
 
 def _from_zero(counts: pd.Series | None, patients: int | None, events: int | None) -> pd.Series:
@@ -145,12 +153,12 @@ def _from_zero(counts: pd.Series | None, patients: int | None, events: int | Non
         f"There are {patients} patients, but {first:g} at risk at time 0.",
     )
     problems.require(
-        max([1, *known.values()]) <= first <= _MOST_PATIENTS and first == round(first),
-        f"The patients must number from 1 to {_MOST_PATIENTS:,}, and be no fewer than those at risk later.",
+        max([1, *known.values()]) <= first <= MOST_PATIENTS and first == round(first),
+        f"The patients must number from 1 to {MOST_PATIENTS:,}, and be no fewer than those at risk later.",
     )
     problems.require(
-        events is None or 0 <= events <= first,
-        f"The events must number from 0 to the {first:g} patients.",
+        events is None or (0 <= events <= first and events == round(events)),
+        f"The events must be a whole number from 0 to the {first:g} patients.",
     )
     problems.raise_if_any()
     return pd.Series({0.0: first, **known}).sort_index()

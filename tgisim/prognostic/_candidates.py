@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.data import as_labels, find_column, label_text
-from tgisim.prognostic._baseline import level_order, typed_column
-from tgisim.prognostic._score import Input, evaluate_term, sources
+from tgisim.data import as_labels, check_spread, find_column, label_text
+from tgisim.prognostic._columns import evaluate_term, level_order, sources, typed_column
+from tgisim.prognostic._score import Predictor
 
 MAX_TERMS = 500
+_MOST_CELLS = 20_000_000
 
 
 @final
@@ -82,6 +83,7 @@ def read_candidates(
 
     names, declared = list(dict.fromkeys(map(spelt, names))), set(map(spelt, categorical))
     reference = {spelt(name): label_text(level) for name, level in reference.items()}
+    _check_size(len(table), len(names))
     problems, levels, columns = Problems(), [], []
     problems.require(names, "There is no covariate to build a score from. Name the terms.")
     for name in sorted((declared | set(reference)) - set(names)):
@@ -101,13 +103,23 @@ def read_candidates(
                     raise InputError(unknown(f"reference level of {name}", first, order))
                 own = list(dict.fromkeys([first, *order]))
                 column = column.map({level: code for code, level in enumerate(own)})
+            check_spread(name, column.to_numpy(float))
             levels.append(tuple(own))
             columns.append(column.to_numpy(float))
     problems.raise_if_any()
     found = Candidates(tuple(names), tuple(levels), np.stack(columns, axis=1))
-    if len(found.terms) > MAX_TERMS:
-        raise InputError(f"There are {len(found.terms):,} terms; the limit is {MAX_TERMS}.")
+    _check_size(len(table), len(found.terms))
     return found
+
+
+def _check_size(n_patients: int, n_terms: int) -> None:
+    if n_terms > MAX_TERMS:
+        raise InputError(f"There are {n_terms:,} terms; the limit is {MAX_TERMS}.")
+    if n_patients * n_terms > _MOST_CELLS:
+        raise InputError(
+            f"Patients times terms may be {_MOST_CELLS:,} at most, but there are {n_patients:,} with "
+            f"{n_terms}. Use fewer."
+        )
 
 
 def require_independent(x: np.ndarray, terms: np.ndarray) -> None:
@@ -126,7 +138,7 @@ def describe_inputs(
     terms: Mapping[str, tuple[str, ...]],
     labels: Mapping[str, str],
     units: Mapping[str, str],
-) -> tuple[Input, ...]:
+) -> tuple[Predictor, ...]:
     """The columns that some terms, given with their levels, read."""
     inputs = []
     for name in dict.fromkeys(found for term in terms for found in sources(table, term).values()):
@@ -134,10 +146,10 @@ def describe_inputs(
         words = (name, labels.get(name, ""), units.get(name, ""))
         if column.dtype == object or set(as_labels(column).dropna()) == {"0", "1"}:
             levels = level_order(table[name] if column.dtype == object else column)
-            inputs.append(Input(*words, levels=tuple(levels)))
+            inputs.append(Predictor(*words, levels=tuple(levels)))
         else:
             low, high = float(column.min()), float(column.max())
             width = high - low
             limits = (low / 2, 2 * high) if low > 0 else (low - width * (low < 0), high + width)
-            inputs.append(Input(*words, span=(low, high), limits=limits))
+            inputs.append(Predictor(*words, span=(low, high), limits=limits))
     return tuple(inputs)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, unknown
 from tgisim.base.expressions import Expression
+from tgisim.data import has_progressed
 from tgisim.prognostic._growth import growth_rates
 
 _LO_RUSSO = (
@@ -31,6 +32,8 @@ DEFINITIONS = {
     ),
     "matos": "first_months <= 2 and (change_percent >= 40 or new_lesions >= 2 or new_organs >= 1)",
 }
+FAILURE_MONTHS = 2
+FAILURE_QUANTITIES = {"ttf_months", "early_failure", "failure_by_2_months"}
 STATUSES = ("no", "yes", "not evaluable")
 Definitions = Sequence[str] | Mapping[str, str] | None
 
@@ -53,10 +56,10 @@ def kinetics(months: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
         columns["tgr_difference"] = columns["tgr_after"] - columns["tgr_before"]
         columns["change_mm"] = sizes[2] - sizes[1]
         columns["change_percent"] = np.where(sizes[1] > 0, 100 * (sizes[2] / sizes[1] - 1), np.nan)
-    # Rounding lets a change of exactly 20% count, although 26 x 1.2 is not 31.2 in floating point.
+    # Rounding lets a value that is exactly on a rule's threshold meet it.
     table = pd.DataFrame({**columns, "first_months": months[2]}).round(9)
-    grown = (table["change_mm"] >= 5) & ~(table["change_percent"] < 20)
-    return table.assign(progression=grown.astype(float).where(table["change_mm"].notna()))
+    grown = np.where(np.isnan(columns["change_mm"]), np.nan, has_progressed(sizes[2], sizes[1]))
+    return table.assign(progression=grown)
 
 
 def choose_rules(definitions: Definitions, columns: Sequence[str]) -> dict[str, Expression]:
@@ -77,7 +80,11 @@ def choose_rules(definitions: Definitions, columns: Sequence[str]) -> dict[str, 
                 (definitions if isinstance(definitions, Mapping) else DEFINITIONS)[name]
             )
             for absent in sorted(set(rules[name].names) - set(columns)):
-                needs = " It needs failure_time and failure_event." if "failure" in absent else ""
+                needs = (
+                    " It needs failure_time and failure_event."
+                    if absent in FAILURE_QUANTITIES
+                    else ""
+                )
                 problems.add(f"{name}: {unknown('quantity', absent, columns)}{needs}")
     problems.raise_if_any()
     return rules

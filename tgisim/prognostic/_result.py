@@ -12,22 +12,24 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError, unknown
-from tgisim.data import as_labels, event_columns
+from tgisim.base.expressions import Expression
+from tgisim.data import as_labels, convert_time, event_columns
 from tgisim.io import write_csv, write_text
 from tgisim.prognostic._axes import Layout, lay_out
 from tgisim.prognostic._calculator import calculator_page
 from tgisim.prognostic._candidates import Candidates
+from tgisim.prognostic._columns import named_column
+from tgisim.prognostic._definitions import FAILURE_MONTHS, FAILURE_QUANTITIES
 from tgisim.prognostic._resampling import Bootstrap
-from tgisim.prognostic._sample import Data, named_column, patient_table
+from tgisim.prognostic._sample import Data, patient_table
+from tgisim.prognostic._saving import save_figure, save_tables
 from tgisim.prognostic._score import Missing, Score
+from tgisim.prognostic._shown import AbstractShown, Parts
 from tgisim.prognostic._tables import (
     agreement_table,
     cohort_tables,
     optimism_table,
     prediction_limits,
-    save_figure,
-    save_tables,
-    shown,
     with_ids,
 )
 from tgisim.survival import SurvivalAnalysis, survival_by
@@ -38,13 +40,13 @@ _NOMOGRAM_FILES = ("points.csv", "scales.csv", "calculator.html", "nomogram.svg"
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class Nomogram:
+class Nomogram(AbstractShown):
     """The nomogram of any score, with its points table and calculator."""
 
     score: Score
 
-    def __repr__(self) -> str:
-        return shown(self.score.title, self.to_frame(), self.scales())
+    def _parts(self) -> Parts:
+        return [self.score.title, *([self.to_frame(), self.scales()] if self.score.terms else [])]
 
     @cached_property
     def layout(self) -> Layout:
@@ -109,7 +111,7 @@ def _write_nomogram(nomogram: Nomogram, folder: Path) -> None:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation:
+class Validation(AbstractShown):
     """How a score does in one cohort. Tables have a `horizon`, which is empty where none applies.
 
     Attributes
@@ -135,8 +137,8 @@ class Validation:
     decision: pd.DataFrame
     survival: SurvivalAnalysis | None
 
-    def __repr__(self) -> str:
-        return shown(self.headline, self.measures, self.cutoffs, self.tables()["groups"])
+    def _parts(self) -> Parts:
+        return [self.headline, self.measures, self.cutoffs, self.tables()["groups"]]
 
     @property
     def headline(self) -> str:
@@ -188,7 +190,7 @@ class Validation:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Prognosis:
+class Prognosis(AbstractShown):
     """The result of `develop`.
 
     Attributes
@@ -216,13 +218,11 @@ class Prognosis:
     resamples: Bootstrap | None
     candidates: Candidates
 
-    def __repr__(self) -> str:
-        lines = "\n".join(
-            f"{name.capitalize()}: {each.headline}" for name, each in self.cohorts.items()
-        )
+    def _parts(self) -> Parts:
+        lines = (f"{name.capitalize()}: {each.headline}" for name, each in self.cohorts.items())
         table = self.coefficients.drop(columns=["lower", "upper"])
         internal = [self.internal] if self.resamples else []
-        return shown(self.score.title, table, *internal, lines, "\n".join(self.notes))
+        return [self.score.title, table, *internal, *lines, *self.notes]
 
     @cached_property
     def nomogram(self) -> Nomogram:
@@ -289,7 +289,7 @@ class Prognosis:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Hyperprogression:
+class Hyperprogression(AbstractShown):
     """The result of `hyperprogression`.
 
     Attributes
@@ -307,12 +307,8 @@ class Hyperprogression:
     time_unit: str
     notes: tuple[str, ...]
 
-    def __repr__(self) -> str:
-        return shown(
-            f"Hyperprogression in {len(self.status):,} patients",
-            self.summary(),
-            "\n".join(self.notes),
-        )
+    def _parts(self) -> Parts:
+        return [f"Hyperprogression in {len(self.status):,} patients", self.summary(), *self.notes]
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each patient, with the kinetics and every status."""
@@ -337,7 +333,7 @@ class Hyperprogression:
         *,
         endpoint: str = "",
         by: str | None = None,
-        landmark: float = 0.0,
+        landmark: float | None = None,
     ) -> SurvivalAnalysis:
         """Survival by status, against patients without hyperprogression.
 
@@ -348,11 +344,11 @@ class Hyperprogression:
         by
             A column, such as the response, that splits those without hyperprogression.
         landmark
-            Count from this time, among those still followed. Status is only known at the first
-            scan, which flatters every group but "not evaluable" when counting from the start.
+            Count from this time, among those still followed. By default, from when each patient's
+            status is known: their first scan, and no sooner than 2 months if the rule reads treatment
+            failure. From 0, a group is credited with the time that it had to live to be classified.
         """
-        if (definition := definition or next(iter(self.rules))) not in self.rules:
-            raise InputError(unknown("definition", definition, self.rules))
+        definition = self._definition(definition)
         names = (
             named_column(self.patients, f"{endpoint}_{n}".lstrip("_")) for n in ("time", "event")
         )
@@ -367,20 +363,39 @@ class Hyperprogression:
         order = pd.DataFrame({"code": status.cat.codes, "label": labels}).sort_values(
             ["code", "label"]
         )
-        kept = time > landmark if landmark else np.ones(len(time), bool)
-        if landmark < 0 or not kept.any():
+        start = self._known_at(definition) if landmark is None else np.full(len(time), landmark)
+        kept = (time > start) | (start == 0)
+        if (start < 0).any() or not kept.any():
             raise InputError(
-                f"The landmark must be from 0 to the end of follow-up, {time.max():g}."
+                "Nobody is followed beyond the landmark, which by default is their first scan. Give "
+                f"one from 0 to the end of follow-up, {time.max():g}."
             )
         group = pd.Categorical(labels[kept], order["label"].unique())
-        return survival_by(group, time[kept] - landmark, event[kept], self.time_unit)
+        return survival_by(group, (time - start)[kept], event[kept], self.time_unit)
+
+    def survivals(self) -> dict[str, SurvivalAnalysis]:
+        """`survival` by each definition under which someone is followed after being classified."""
+        if "event" not in self.patients:
+            return {}
+        time = self.patients["time"].to_numpy()
+        return {n: self.survival(n) for n in self.rules if (time > self._known_at(n)).any()}
+
+    def _definition(self, name: str | None) -> str:
+        if name is not None and name not in self.rules:
+            raise InputError(unknown("definition", name, self.rules))
+        return name or next(iter(self.rules))
+
+    def _known_at(self, definition: str) -> np.ndarray:
+        """When each patient's status is known; NaN without a first scan."""
+        waits = bool(FAILURE_QUANTITIES & set(Expression(self.rules[definition]).names))
+        least = waits * convert_time(FAILURE_MONTHS, "month", self.time_unit)
+        return np.maximum(self.kinetics["first_time"].to_numpy(float), least)
 
     def plot(self, definition: str | None = None) -> Any:
         """Growth on treatment against growth before it, by status, as a matplotlib figure."""
         from tgisim.plots import validation
 
-        if (definition := definition or next(iter(self.rules))) not in self.rules:
-            raise InputError(unknown("definition", definition, self.rules))
+        definition = self._definition(definition)
         return validation.growth(self.kinetics, self.status[definition])
 
     def save(self, folder: Folder) -> None:
@@ -390,8 +405,7 @@ class Hyperprogression:
             "summary": self.summary(),
             "agreement": self.agreement(),
         }
-        if "event" in self.patients:
-            parts = {name: self.survival(name).to_frame() for name in self.rules}
+        if parts := {name: each.to_frame() for name, each in self.survivals().items()}:
             table = pd.concat(parts, names=["definition"]).reset_index(0)
             tables["survival"] = table.rename(columns={"arm": "status"})
         record = {"rules": dict(self.rules), "time_unit": self.time_unit, "notes": self.notes}
