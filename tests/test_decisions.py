@@ -85,6 +85,25 @@ def test_forecasts_name_what_they_lack(trial, synthetic):
         tg.forecast(CONSTANT, trial, DESIGN.replace(patients=300), date=15, refit=False)
 
 
+def test_a_dated_trial_is_cut_and_forecast_by_the_calendar(trial):
+    opening, month = pd.Timestamp("2015-01-13"), pd.Timedelta(days=365.25 / 12)
+    entry = opening + (trial.patients.entry - trial.patients.entry.min()) * month
+    patients = (
+        trial.patients.assign(entry=entry.dt.strftime("%d%b%Y")).rename_axis("id").reset_index()
+    )
+    dated = tg.read_trial(
+        trial.scans, patients, time_unit="month", control="control", negative_sizes=True
+    )
+    assert len(tg.as_known_at(dated, "2015-07-01").patients) == (entry < "2015-07-01").sum()
+    forecast = tg.forecast(CONSTANT, dated, DESIGN, date="2016-05-15", refit=False, events=120)
+    assert forecast.date == pytest.approx(488 / 365.25 * 12)
+    median = forecast.to_frame().set_index("quantity")["median"]["target_date"]
+    assert forecast.answer[0].startswith("By 2016-05-15:")
+    assert f"comes by {(opening + median * month).round('D'):%Y-%m-%d}" in forecast.answer[-1]
+    with pytest.raises(tg.InputError, match="give the date in months"):
+        tg.as_known_at(trial, "2016-05-15")
+
+
 def test_a_blinded_trial_forecasts_its_dates_and_no_verdict(trial):
     blinded = dataclasses.replace(trial, patients=trial.patients.drop(columns="arm"), arms=())
     with pytest.raises(tg.InputError, match="give the design one arm"):

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from in_process import run
 from scipy import integrate, optimize, stats
 
 import tgisim as tg
@@ -303,7 +302,7 @@ def test_one_death_drops_no_model_and_ranks_no_mixture(time, tmp_path):
     result.save(tmp_path)
 
 
-def test_the_command_writes_tables_a_workbook_and_curves_that_agree(tmp_path):
+def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_path):
     arms = np.where(np.arange(300) % 2, "=new", "old")
     death = cured(300) * np.where(arms == "old", 12, 18)
     pd.DataFrame({"time": np.minimum(death, 48), "event": 1 * (death < 48), "arm": arms}).to_csv(
@@ -321,7 +320,7 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(tmp_path):
         "--male",
         0.6,
     ]
-    run(tmp_path, *common, "--treatment-effect", "--waning", "1,2", "--draws", 50, "--out", "out")
+    cli(*common, "--treatment-effect", "--waning", "1,2", "--draws", 50, "--out", "out")
     out = tmp_path / "out"
     models = pd.read_csv(out / "models.csv")
     assert (
@@ -354,15 +353,14 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(tmp_path):
         for name in ("covariance", "Cholesky")
     )
     np.testing.assert_allclose(factor @ factor.T, covariance)
-    with pytest.raises(tg.InputError, match="discount rate"):
-        run(tmp_path, *common, "--discount", 3.5)
+    assert "discount rate" in cli(*common, "--discount", 3.5, status=2).stderr
 
 
-def test_the_command_reads_adam(tmp_path):
+def test_the_command_reads_adam(cli, tmp_path):
     rows = {"USUBJID": list("abab"), "PARAMCD": ["OS", "OS", "PFS", "PFS"], "AVAL": [9, 11, 1, 2]}
     pd.DataFrame({**rows, "CNSR": [0, 1, 0, 0]}).to_csv(tmp_path / "adtte.csv", index=False)
     options = ["--time-unit", "day", "--endpoint", "OS", "--models", "exponential", "--no-report"]
-    run(tmp_path, "extrapolate", "adtte.csv", *options)
+    cli("extrapolate", "adtte.csv", *options)
     rate = pd.read_csv(tmp_path / "extrapolation" / "parameters.csv")["estimate"].item()
     assert rate == pytest.approx(1 / 20, rel=1e-4)
 
@@ -456,7 +454,7 @@ def test_reconstruction_of_a_small_curve(text, tmp_path):
     assert [(table["time"] >= t).sum() for t in (3, 6, 12)] == [8, 4, 1]
 
 
-def test_reconstruction_recovers_known_patients(tmp_path):
+def test_reconstruction_recovers_known_patients(cli, tmp_path):
     generator = np.random.default_rng(4)
     truth = followed(generator.exponential(14, 250), generator.uniform(3, 36, 250), unit="month")
     points, events = (
@@ -480,8 +478,7 @@ def test_reconstruction_recovers_known_patients(tmp_path):
             reconstruct(curve, table, time_unit="month")
     points.to_csv(tmp_path / "curve.csv", index=False)
     at_risk.to_csv(tmp_path / "risk.csv", index=False)
-    run(
-        tmp_path,
+    cli(
         "reconstruct",
         "curve.csv",
         "--at-risk",

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from in_process import run
 from numpy.testing import assert_allclose
 
 import tgisim as tg
@@ -349,10 +348,9 @@ def test_saving_spares_other_files(tmp_path):
     assert (tmp_path / "points.csv").read_text() == "mine"
 
 
-def test_the_commands(tmp_path):
+def test_the_commands(cli, tmp_path):
     TABLE.drop(columns=["exact", "response", "weight"]).to_csv(tmp_path / "p.csv", index=False)
-    run(
-        tmp_path,
+    cli(
         "prognosis",
         "p.csv",
         "--time-unit",
@@ -371,16 +369,15 @@ def test_the_commands(tmp_path):
     assert list(found.index) == ["a", "b", "c", "d", "e", "site=lung", "site=node"]
     assert found["site=lung"] == 0 < found["a"]
     assert "External cohort: calibration" in (tmp_path / "o" / "report.html").read_text()
-    run(tmp_path, "score", "o", "p.csv", "--out", "s", "--no-report")
+    cli("score", "o", "p.csv", "--out", "s", "--no-report")
     scores = [pd.read_csv(tmp_path / name / "predictions.csv")["score"][:240] for name in "os"]
     assert_allclose(*scores)
 
 
-def test_the_command_reads_adam(tmp_path):
+def test_the_command_reads_adam(cli, tmp_path):
     columns = {"PARAMCD": "OS", "AVAL": TABLE["time"], "CNSR": 1 - TABLE["event"], "B": TABLE["b"]}
     pd.DataFrame(columns).to_csv(tmp_path / "adtte.csv", index_label="USUBJID")
-    run(
-        tmp_path,
+    cli(
         "prognosis",
         "adtte.csv",
         "--time-unit",

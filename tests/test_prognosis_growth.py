@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from in_process import run
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
@@ -70,15 +69,14 @@ def test_kinetics_and_every_definition():
     assert result.survival(landmark=3).arms["patients"].sum() == 6
 
 
-def test_dated_scans_from_the_command_line(tmp_path):
+def test_dated_scans_from_the_command_line(cli, tmp_path):
     (tmp_path / "s.csv").write_text(
         "id,time,size\n1,2020-01-01,40\n1,2020-02-25,43\n1,2020-03-01,44\n1,2020-03-05,45\n1,2020-04-30,70\n"
     )
     (tmp_path / "p.csv").write_text(
         "id,start,arm,time,event\n1,2020-03-03,nivolumab,2020-06-11,1\n"
     )
-    run(
-        tmp_path,
+    cli(
         "hyperprogression",
         "s.csv",
         "--patients",

@@ -10,7 +10,6 @@ import matplotlib.text
 import pandas as pd
 import pytest
 from conftest import EXAMPLE_DATA
-from in_process import run
 
 import tgisim as tg
 from tgisim.io import Input, audit_data
@@ -101,7 +100,7 @@ def test_the_audit_command(cli, tmp_path):
     assert not (tmp_path / "audit").exists()
     arguments += ["--code", "size:NE=missing", "--code", "size:TS=below-loq", "--drop-late-scans"]
     arguments += ["--patient-code", "event:2=1", "--patient-code", "event:1=0"]
-    assert "2 patients, 3 scans, 1 events" in run(tmp_path, *arguments)
+    assert "2 patients, 3 scans, 1 events" in cli(*arguments).stdout
     out = tmp_path / "audit"
     assert json.loads((out / "audit.json").read_bytes())["left_out"] == 2
     rows = pd.read_csv(out / "audit.csv").query("action == 'left out'")
@@ -112,13 +111,12 @@ def test_the_audit_command(cli, tmp_path):
         [0, 20],
     ]
     assert "dated after death" in (out / "report.html").read_text("utf-8")
-    with pytest.raises(tg.InputError, match="--loq"):
-        run(tmp_path, "fit", *arguments[1:], "--model", "stgi")
+    assert "--loq" in cli("fit", *arguments[1:], "--model", "stgi", status=2).stderr
 
 
-def test_a_lone_table_s_audit_and_survival_report(tmp_path):
+def test_a_lone_table_s_audit_and_survival_report(cli, tmp_path):
     arguments = [EXAMPLE_DATA / "patients.csv", "--time-unit", "day", "--where", "time > 30"]
     early = (pd.read_csv(arguments[0])["time"] <= 30).sum()
-    assert f"Rows left out: {early}." in run(tmp_path, "audit", *arguments, "--no-scans")
-    run(tmp_path, "survival", *arguments)
+    assert f"Rows left out: {early}." in cli("audit", *arguments, "--no-scans").stdout
+    cli("survival", *arguments)
     assert f"Rows left out: {early}." in (tmp_path / "survival" / "report.html").read_text("utf-8")

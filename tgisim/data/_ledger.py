@@ -7,6 +7,7 @@ import pandas as pd
 
 from tgisim.data._columns import as_labels, find_column
 
+OPENING = "entry counts from the first patient's, on "
 BELOW_LOQ = "below the limit of quantification, and held as 0"
 _COLUMNS = ["table", "row", "id", "reason"]
 
@@ -55,6 +56,10 @@ class Ledger:
     def note(self, text: str) -> None:
         """Say something about the whole table."""
         self._remarks.append(np.array([[self._name, None, None, text]], object))
+
+    def note_opening(self, day: float) -> None:
+        """Record the date, in days from 1970-01-01, from which `entry` counts."""
+        self.note(f"{OPENING}{np.datetime64(int(day), 'D')}.")
 
     def reinterpret(self, rows: pd.DataFrame, chosen: Any, reason: Any) -> None:
         """Record that some rows were not taken as written."""

@@ -1,5 +1,7 @@
 """A trial's checked tables."""
 
+import datetime
+import numbers
 from dataclasses import dataclass, field, replace
 from typing import final
 
@@ -8,7 +10,8 @@ import pandas as pd
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError
 from tgisim.data._columns import as_numbers, time_columns
-from tgisim.data._ledger import BELOW_LOQ, joined_entries, no_entries
+from tgisim.data._dates import as_days, holds_dates
+from tgisim.data._ledger import BELOW_LOQ, OPENING, joined_entries, no_entries
 from tgisim.data._patients import Patients
 from tgisim.data._units import check_time_unit, convert_time
 
@@ -65,6 +68,28 @@ class TrialData:
         marked = self.remarks[self.remarks["reason"] == BELOW_LOQ]
         unused = self.left_out["row"][self.left_out["table"] == "scans"]
         return int((~marked["row"].isin(unused)).sum())
+
+    @property
+    def opening(self) -> pd.Timestamp | None:
+        """The calendar date from which `entry` counts, if the input had dates."""
+        dates = [
+            text[len(OPENING) : -1] for text in self.remarks["reason"] if text.startswith(OPENING)
+        ]
+        return pd.Timestamp(dates[0]) if dates else None
+
+    def time_of(self, date: float | str | datetime.date) -> float:
+        """A date as the time since the trial opened. A number is that already."""
+        if isinstance(date, numbers.Real):
+            return float(date)
+        column = pd.Series([str(date)], name="date")
+        if not holds_dates(column):
+            return float(as_numbers(column).item())
+        if self.opening is None:
+            raise InputError(
+                f"The patients' entry is not in calendar dates, so give the date in {self.time_unit}s."
+            )
+        days = as_days(column).item() - (self.opening - pd.Timestamp(0)).days
+        return convert_time(days, "day", self.time_unit)
 
     @property
     def organs(self) -> list[str]:

@@ -1,5 +1,6 @@
 """How a running trial will end."""
 
+import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,7 @@ def forecast(
     data: TrialData,
     design: Design,
     *,
-    date: float | None = None,
+    date: float | str | datetime.date | None = None,
     method: Literal["complete", "repeat"] = "complete",
     refit: bool = True,
     events: int | None = None,
@@ -43,7 +44,7 @@ def forecast(
     design
         The protocol. Its population is replaced by the trial's own patients.
     date
-        The data cut. By default, the last date in the data.
+        The data cut, such as "2016-08-13" if the data were dated. By default, the last date in the data.
     method
         "complete" asks how *this* trial will end: observed deaths stay, each living patient goes on
         from their own scans and survival, and the rest enrol. "repeat" asks what a new trial
@@ -58,8 +59,8 @@ def forecast(
         raise InputError(unknown("method", method, ["complete", "repeat"]))
     if date is None and "time" in data.patients:
         date = float((entry_dates(data) + data.patients["time"]).max())
-    known, solver = as_known_at(data, date or 0), solver or Solver()
-    assert date is not None
+    date = data.time_of(date or 0)
+    known, solver = as_known_at(data, date), solver or Solver()
     if len(design.arms) > 1 and not known.arms and method == "complete":
         raise InputError(
             "The patients have no column arm. For a blinded trial, give the design one arm and the "

@@ -13,7 +13,7 @@ from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError
 from tgisim.base.plain import plain
 from tgisim.campaign import summarise
-from tgisim.data import TrialData
+from tgisim.data import TrialData, convert_time
 from tgisim.fitting import Fit
 from tgisim.io import claim_folder, write_csv, write_json
 from tgisim.trial import Design
@@ -139,14 +139,10 @@ class Forecast:
     @property
     def answer(self) -> list[str]:
         """The forecast in sentences."""
-        table, patients, unit = (
-            self.to_frame().set_index("quantity"),
-            self.data.patients,
-            self.data.time_unit,
-        )
+        table, patients = self.to_frame().set_index("quantity"), self.data.patients
         subject = "This trial" if self.method == "complete" else "A repeat of this trial"
         lines = [
-            f"At {unit} {self.date:g}: {len(patients):,} patients and {patients['event'].sum():,} deaths."
+            f"By {self._when(self.date)}: {len(patients):,} patients and {patients['event'].sum():,} deaths."
         ]
         if "success" in table.index:
             success, ratio = table.loc["success"], table.loc["hazard_ratio"]
@@ -159,10 +155,18 @@ class Forecast:
         if "target_date" in table.index:
             date = table.loc["target_date"]
             lines.append(
-                f"Death number {self.target_events:,} comes at {unit} {date['median']:.4g} (90% interval "
-                f"{date['lower_90']:.4g} to {date['upper_90']:.4g})."
+                f"Death number {self.target_events:,} comes by {self._when(date['median'])} (90% interval "
+                f"{self._when(date['lower_90'])} to {self._when(date['upper_90'])})."
             )
         return lines
+
+    def _when(self, time: float) -> str:
+        opening, unit = self.data.opening, self.data.time_unit
+        if not np.isfinite(time):
+            return "no date within follow-up"
+        if opening is None:
+            return f"{unit} {time:.4g}"
+        return f"{opening + pd.Timedelta(days=round(convert_time(time, unit, 'day'))):%Y-%m-%d}"
 
     def to_frame(self) -> pd.DataFrame:
         """Each quantity's mean with its Monte Carlo error, and its median and prediction intervals."""

@@ -186,6 +186,8 @@ def cdisc_patients(
         entry = cdisc_days(table, ["entry"], clock) if "entry" in table else entry
         entry = start if entry is None else entry.fillna(start)
         table = table.assign(entry=clock.from_days(entry - entry.min()))
+        if entry.notna().any():
+            ledger.note_opening(entry.min())
     deaths, alive = ("DTHDT", "DTHDTC"), ("LSTALVDT", "RFPENDTC")
     if survival and start is not None and (last := cdisc_days(table, alive, clock)) is not None:
         death = cdisc_days(table, deaths, clock)

@@ -107,6 +107,8 @@ def on_trial_clock(
                 times[name] = clock.from_days(days - _origin(days, start))
                 since = "the first patient's" if name.lower() == "entry" else "each patient's start"
                 ledger.note(f"{name} holds dates, and is read as {clock.trial_unit}s from {since}.")
+                if name.lower() == "entry":
+                    ledger.note_opening(days.min())
             elif clock.unit != clock.trial_unit:
                 times[name] = as_numbers(table[name]) * convert_time(
                     1, clock.unit, clock.trial_unit

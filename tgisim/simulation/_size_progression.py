@@ -7,6 +7,7 @@ from jax import Array, lax
 from tgisim_kernels.lanes import add, spread
 from tgisim_kernels.special import floored_log
 
+from tgisim.data import PROGRESSION_RATIO
 from tgisim.simulation._patients import Lives
 
 _GRID = 96
@@ -32,7 +33,10 @@ def size_progression(lives: Lives) -> Array:
         position = position._replace(
             state=course.trajectory.advance(position.state, before, time, [])[0]
         )
-        current, threshold = log_sizes(time, position), nadir + jnp.log(1.2).astype(end.dtype)
+        current, threshold = (
+            log_sizes(time, position),
+            nadir + jnp.log(PROGRESSION_RATIO).astype(end.dtype),
+        )
         crossing = before + (time - before) * (threshold - previous) / (current - previous)
         found = jnp.where(jnp.isinf(found) & (current >= threshold), crossing, found)
         return (time, position, current, jnp.minimum(nadir, current), found), None

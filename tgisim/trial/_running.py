@@ -1,6 +1,7 @@
 """A trial that is still running: its data as known at a date, and the rest of it as a scenario."""
 
 import dataclasses
+import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,14 +20,14 @@ from tgisim.trial._rules import Quantity
 _LOST_AFTER_DAYS = 120
 
 
-def as_known_at(data: TrialData, date: float) -> TrialData:
-    """The trial as it was known at a date, counted like the patients' column `entry`.
+def as_known_at(data: TrialData, date: float | str | datetime.date) -> TrialData:
+    """The trial as it was known at a date, by the calendar or counted like the column `entry`.
 
     Later patients, scans and doses are dropped, and later events are censored. The column `lost`
     says who is no longer followed. Where the data lack it, that is a living patient last seen
     more than 120 days before the date.
     """
-    patients = data.patients.assign(entry=entry_dates(data))
+    patients, date = data.patients.assign(entry=entry_dates(data)), data.time_of(date)
     if "event" not in patients:
         raise InputError("A data cut needs a table of patients with time and event.")
     patients = patients[patients["entry"] < date]

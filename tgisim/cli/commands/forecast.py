@@ -18,7 +18,7 @@ def run(
         Path | None, Option(help="The scans so far, unless the study has a [data] table.")
     ] = None,
     date: Annotated[
-        float | None, Option(help="The data cut. By default, the last date in the data.")
+        str | None, Option(help="The data cut, as a time or a calendar date. By default, the last.")
     ] = None,
     method: Annotated[
         str, Option(help="complete (this trial) or repeat (a new one).")
