@@ -42,8 +42,8 @@ def build_and_check(folder: Path, out: Path, resamples: int = 200) -> None:
         name: tg.fit(tg.build_model(name, hazard="weibull", loq=1), data)
         for name in ("exponential", "stein", "stgi")
     }
-    comparison = diagnostics.compare_fits(fits)
-    print(f"== kinetics\n{comparison}\n")
+    comparison = tg.compare_fits(fits)
+    print(f"== kinetics\n{comparison.to_string()}\n")
 
     best = fits[comparison["model"][0]]
     # This first check says that the scans stop early, so the model gains a dropout hazard.
@@ -59,7 +59,8 @@ def build_and_check(folder: Path, out: Path, resamples: int = 200) -> None:
     keep("profile", diagnostics.profile(final, ["death:size", "sd_kill", "error_additive"]))
     keep("bootstrap", diagnostics.bootstrap(final, replicates=resamples, out=out / "bootstrap"))
     keep("prediction", diagnostics.predict_patients(final, landmark=180))
-    print(diagnostics.score_predictions(final, landmarks=[0, 90, 180, 365], horizon=365))
+    scores = diagnostics.score_predictions(final, landmarks=[0, 90, 180, 365], horizon=365)
+    print(f"== scores\n{scores.to_string()}")
 
 
 if __name__ == "__main__":

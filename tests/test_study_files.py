@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import tgisim as tg
 from tgisim.base.expressions import Expression
 from tgisim.base.plain import plain
-from tgisim.study._schema import DesignTable, ModelTable, validate
+from tgisim.study._schema import DesignTable, ModelTable
+from tgisim.study._table import validate
 from tgisim.trial import prepare
 
 

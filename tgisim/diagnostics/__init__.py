@@ -6,20 +6,11 @@ from tgisim.diagnostics._effects import covariate_effects
 from tgisim.diagnostics._first_look import first_look
 from tgisim.diagnostics._prediction import predict_patients, score_predictions
 from tgisim.diagnostics._profile import profile
-from tgisim.diagnostics._result import (
-    Bootstrap,
-    Check,
-    Diagnostics,
-    FirstLook,
-    Forest,
-    Prediction,
-    Profile,
-    Selection,
-    VisualCheck,
-)
-from tgisim.diagnostics._saving import AbstractResult
+from tgisim.diagnostics._results.base import AbstractResult
+from tgisim.diagnostics._results.checks import Check, Diagnostics, VisualCheck
+from tgisim.diagnostics._results.estimates import Bootstrap, Forest, Profile, Selection
+from tgisim.diagnostics._results.patients import FirstLook, Prediction
 from tgisim.diagnostics._selection import select_covariates
-from tgisim.fitting import compare_fits
 
 __all__ = [
     "AbstractResult",
@@ -34,7 +25,6 @@ __all__ = [
     "VisualCheck",
     "bootstrap",
     "check",
-    "compare_fits",
     "covariate_effects",
     "first_look",
     "predict_patients",

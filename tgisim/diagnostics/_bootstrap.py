@@ -34,7 +34,7 @@ from tgisim.campaign import (
     run_on_cluster,
 )
 from tgisim.data import TrialData, stratum_codes
-from tgisim.diagnostics._result import Bootstrap
+from tgisim.diagnostics._results.estimates import Bootstrap
 from tgisim.fitting import Fit, Machine, Refit, Refitter, fit
 from tgisim.models import Solver
 

@@ -13,7 +13,7 @@ from tgisim.base.expressions import Expression
 from tgisim.data import TrialData, column_labels, column_numbers, evaluate_column, find_column
 from tgisim.diagnostics._screening import typed
 from tgisim.fitting import covariate_table
-from tgisim.models import LINKS, Effect, Hazard, Model, Parameter
+from tgisim.models import Effect, Hazard, Model, Parameter
 
 Candidate = str | tuple[str, Effect]
 _MOST_TERMS = 400
@@ -39,11 +39,6 @@ class Term(NamedTuple):
     def parameters(self, model: Model) -> list[str]:
         """The names of its values in a model; none if the model lacks it."""
         return [n for n in model.values if n == self.name or n.startswith(f"{self.name}=")]
-
-
-def tumour_targets(model: Model) -> list[str]:
-    """The names of the tumour's parameters."""
-    return [name + organ.suffix for organ in model.organs for name in organ.parameters]
 
 
 def terms_of(model: Model, candidates: Sequence[Candidate]) -> list[Term]:
@@ -76,8 +71,7 @@ def _expand(model: Model, candidate: Candidate) -> Iterator[Term]:
         yield from named
         return
     target, colon, source = (part.strip() for part in candidate.partition(":"))
-    known = [*tumour_targets(model), *model.hazards]
-    known += [f"{name}_{part}" for name, h in model.hazards.items() for part in h.parameters]
+    known = [*model.parameters, *model.hazards]
     if not colon:
         targets, source = [*model.random_effects, *model.hazards], target
         # Nothing that is given after time 0 can change the baseline.
@@ -90,9 +84,8 @@ def _expand(model: Model, candidate: Candidate) -> Iterator[Term]:
         raise InputError(unknown("target of an effect", target, known))
     if not source:
         raise InputError(f"Write the candidate {candidate!r} as covariate or target:covariate.")
-    links = [*LINKS, *(f"size_{organ}" for organ in model.organ_names)]
     for each in targets:
-        linked = colon and each in model.hazards and source in links
+        linked = colon and each in model.hazards and source in model.possible_links
         yield Term(each, source, "link" if linked else "effect", effect)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tgisim.base.errors import ResultWarning
 from tgisim.diagnostics._replicates import StopRule, replicate_trial
 from tgisim.diagnostics._residuals import diagnostics_of
-from tgisim.diagnostics._result import Check, VisualCheck
+from tgisim.diagnostics._results.checks import Check, VisualCheck
 from tgisim.diagnostics._vpc import PERCENTILES, check_request, visual_check
 from tgisim.fitting import Fit
 

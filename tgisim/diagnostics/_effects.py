@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tgisim.base.errors import InputError
-from tgisim.diagnostics._result import Bootstrap, Forest
+from tgisim.diagnostics._results.estimates import Bootstrap, Forest
 from tgisim.fitting import Fit, pose
 from tgisim.models import Effect, Entry, Model
 
@@ -46,11 +46,7 @@ def _log_factor(effect: Effect, values: np.ndarray, x: float) -> np.ndarray:
 
 
 def _measure(model: Model, entry: Entry) -> str:
-    owners = {n + organ.suffix: p for organ in model.organs for n, p in organ.parameters.items()}
-    owners |= {
-        f"{h}_{n}": p for h, each in model.hazards.items() for n, p in each.parameters.items()
-    }
-    for parameter in owners.values():
+    for parameter in model.parameters.values():
         if any(effect is entry.source for effect in parameter.effects):
             return _MEASURES[str(parameter.distribution)]
     return "hazard ratio"

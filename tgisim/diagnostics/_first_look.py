@@ -7,7 +7,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError
 from tgisim.data import Patients, TrialData, convert_time
-from tgisim.diagnostics._result import FirstLook
+from tgisim.diagnostics._results.patients import FirstLook
 from tgisim.diagnostics._screening import outcome_columns
 from tgisim.diagnostics._vpc import groups_of
 from tgisim.prognostic import baseline_table

@@ -12,7 +12,7 @@ from tgisim.base.errors import InputError, Problems, unknown
 from tgisim.base.keys import seed_words
 from tgisim.data import TrialData
 from tgisim.diagnostics._paths import Paths, paths_of, values_of
-from tgisim.diagnostics._result import Prediction
+from tgisim.diagnostics._results.patients import Prediction
 from tgisim.diagnostics._screening import outcome_columns
 from tgisim.fitting import Fit, posterior_draws
 from tgisim.models import SCAN_LINKS, has_links

@@ -11,7 +11,7 @@ import pandas as pd
 from tgisim.base.errors import Problems, unknown
 from tgisim.base.progress import progress_bar
 from tgisim.base.runtime import DeviceKind, Precision
-from tgisim.diagnostics._result import Profile
+from tgisim.diagnostics._results.estimates import Profile
 from tgisim.fitting import LEVELS, Fit, Submodels, machine_for
 
 _MOST_POINTS = 10

@@ -6,7 +6,7 @@ import pandas as pd
 from tgisim.data import Patients
 from tgisim.diagnostics._paths import paths_of, typical_sizes, values_of
 from tgisim.diagnostics._replicates import Replicates
-from tgisim.diagnostics._result import Diagnostics
+from tgisim.diagnostics._results.checks import Diagnostics
 from tgisim.diagnostics._screening import associations, baseline_covariates
 from tgisim.fitting import Fit, PosteriorDraws, posterior_draws
 from tgisim.models import varying_parameters

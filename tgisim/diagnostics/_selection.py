@@ -18,11 +18,10 @@ from tgisim.diagnostics._candidates import (
     completed,
     covariates_of,
     terms_of,
-    tumour_targets,
     with_terms,
 )
 from tgisim.diagnostics._effects import covariate_effects
-from tgisim.diagnostics._result import Selection
+from tgisim.diagnostics._results.estimates import Selection
 from tgisim.diagnostics._screening import association, typed
 from tgisim.fitting import LEVELS, Fit, Statistic, Submodels, covariate_table, machine_for, pose
 from tgisim.fitting import fit as fit_model
@@ -230,7 +229,7 @@ class _Search:
             ratio, error = self.submodels.likelihood_ratio(self._toggled(name), level)
             return Statistic(-ratio, error)
 
-        tumour = tumour_targets(self.model)
+        tumour = self.model.tumour_parameters
         while thresholds := {
             term.name: float(chdtri(len(self.names[term.name]), alphas[term.target not in tumour]))
             for term in self.terms(held=False)

@@ -11,7 +11,7 @@ from tgisim.base.errors import InputError, Problems
 from tgisim.data import as_labels, as_numbers, column_labels, evaluate_column, find_column
 from tgisim.diagnostics._paths import run_kernel, typical_sizes
 from tgisim.diagnostics._replicates import Replicates
-from tgisim.diagnostics._result import VisualCheck
+from tgisim.diagnostics._results.checks import VisualCheck
 from tgisim.survival import kaplan_meier
 from tgisim.trial import Design
 

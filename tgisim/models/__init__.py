@@ -13,7 +13,6 @@ from tgisim.models._course import Course, Position, has_links, runaway
 from tgisim.models._covariates import (
     check_effect_sizes,
     covariate_columns,
-    level_source,
     with_arm,
     with_classes,
 )
@@ -21,7 +20,7 @@ from tgisim.models._effects import Effect
 from tgisim.models._equations import Equations
 from tgisim.models._error import ResidualError
 from tgisim.models._families import FAMILIES, AbstractFamily
-from tgisim.models._hazards import LINKS, SCAN_LINKS, Hazard, PatientHazard
+from tgisim.models._hazards import SCAN_LINKS, Hazard, PatientHazard
 from tgisim.models._kinetics import AbstractExactKinetics, AbstractKinetics
 from tgisim.models._library import KINETICS, DelayedKill
 from tgisim.models._metrics import evaluate_metrics
@@ -29,13 +28,12 @@ from tgisim.models._model import Model, Skeleton
 from tgisim.models._parameters import KINDS, Parameter, natural, skew
 from tgisim.models._shorthand import build_model
 from tgisim.models._trajectory import Dosing, Solver, solves_exactly, trajectory_of
-from tgisim.models._values import Dimension, Entry, Value
+from tgisim.models._values import Entry, Value
 
 __all__ = [
     "FAMILIES",
     "KINDS",
     "KINETICS",
-    "LINKS",
     "SCAN_LINKS",
     "AbstractExactKinetics",
     "AbstractFamily",
@@ -43,7 +41,6 @@ __all__ = [
     "Cohort",
     "Course",
     "DelayedKill",
-    "Dimension",
     "Dosing",
     "Effect",
     "Entry",
@@ -66,7 +63,6 @@ __all__ = [
     "covariate_columns",
     "evaluate_metrics",
     "has_links",
-    "level_source",
     "natural",
     "runaway",
     "skew",

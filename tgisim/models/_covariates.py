@@ -29,11 +29,6 @@ def with_classes(table: pd.DataFrame, model: Model) -> pd.DataFrame:
     return repeated.assign(**{"class": model.class_names * len(table)})
 
 
-def level_source(covariate: str) -> str:
-    """The column that holds a categorical covariate's labels."""
-    return "arm_name" if covariate == "arm" else covariate
-
-
 def covariate_columns(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Every column that the model reads, checked. The table's index names its rows in messages."""
     problems, columns = Problems(), {}
@@ -42,14 +37,13 @@ def covariate_columns(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray
             columns[effect.column] = _effect_column(model, effect, table)
     for name in model.classes:
         columns[f"class={name}"] = (table["class"] == name).to_numpy(float)
-    for owner in (*model.organs, *model.hazards.values()):
-        for name, parameter in owner.parameters.items():  # type: ignore[attr-defined]
-            if parameter.column is not None:
-                with problems.collect(f"The typical value of {name}"):
-                    columns[parameter.column] = x = column_numbers(table, parameter.column)
-                    if parameter.distribution != "normal":
-                        top = 1 if parameter.distribution == "logit-normal" else math.inf
-                        _refuse(table, (x < 0) | (x > top), f"{parameter.column} is out of range")
+    for name, parameter in model.parameters.items():
+        if parameter.column is not None:
+            with problems.collect(f"The typical value of {name}"):
+                columns[parameter.column] = x = column_numbers(table, parameter.column)
+                if parameter.distribution != "normal":
+                    top = 1 if parameter.distribution == "logit-normal" else math.inf
+                    _refuse(table, (x < 0) | (x > top), f"{parameter.column} is out of range")
     for organ in model.organ_names:
         with problems.collect(f"The organ {organ} needs a 0/1 column that says who has it"):
             columns[organ] = x = column_numbers(table, organ)
@@ -65,7 +59,7 @@ def _effect_column(model: Model, effect: Effect, table: pd.DataFrame) -> np.ndar
     if effect.level is None:
         x = column_numbers(table, effect.covariate)
     else:
-        source = level_source(effect.covariate)
+        source = "arm_name" if effect.covariate == "arm" else effect.covariate
         labels = column_labels(table, source)
         known = model.levels.get(effect.covariate) or known_labels(evaluate_column(table, source))
         if strangers := sorted({effect.level, *labels} - set(known)):

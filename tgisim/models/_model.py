@@ -1,7 +1,5 @@
 """The one model that fitting and simulation share."""
 
-import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, final
@@ -11,32 +9,20 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, listing, unknown
+from tgisim.base.errors import InputError, Problems, unknown
 from tgisim.data import check_time_unit, label_text
+from tgisim.models._consistency import structure_problems, value_problems
 from tgisim.models._effects import Effect
 from tgisim.models._error import ResidualError
 from tgisim.models._hazards import LINKS, Hazard
 from tgisim.models._kinetics import AbstractKinetics
 from tgisim.models._library import KINETICS
-from tgisim.models._metrics import Metrics, metric_problems
+from tgisim.models._metrics import Metrics
+from tgisim.models._organs import Organ, Pair, correlated_pairs, named_parameters, with_covariance
 from tgisim.models._parameters import Parameter, ParameterLike, complete_parameters
-from tgisim.models._values import Entry, Value, ValueLike, as_value, range_problem
+from tgisim.models._values import Entry, Value, ValueLike, as_value
 
 Parameters = Mapping[str, ParameterLike]
-Pair = tuple[str, str]
-
-
-@final
-class Organ(eqx.Module):
-    """One measured tumour burden. A model without organs has one, with an empty name."""
-
-    name: str = eqx.field(static=True)
-    parameters: dict[str, Parameter]
-
-    @property
-    def suffix(self) -> str:
-        """What the organ adds to its parameters' names."""
-        return f"_{self.name}" if self.name else ""
 
 
 @final
@@ -112,9 +98,10 @@ class Model(eqx.Module):
                 kinds = self.kinetics.parameters
                 built.append(Organ(name, complete_parameters(given, kinds, Parameter(sd="auto"))))
         problems.raise_if_any()
-        pairs = _pairs(correlations, [name for name, _ in _random_effects(built, self.kinetics)])
+        named = named_parameters(built, self.kinetics)
+        pairs = correlated_pairs(correlations, [n for n, p in named.items() if p.sd is not None])
         if covariance is not None:
-            built = _with_covariance(built, pairs, *covariance)
+            built = with_covariance(built, pairs, *covariance)
         error = error or ResidualError(additive="auto", proportional="auto")
         parts = (
             tuple(built),
@@ -134,7 +121,7 @@ class Model(eqx.Module):
         self.time_unit = None if time_unit is None else check_time_unit(time_unit)
 
     def __check_init__(self) -> None:
-        if problems := [*self._structure_problems(), *self._value_problems()]:
+        if problems := [*structure_problems(self), *value_problems(self)]:
             raise InputError(*problems)
 
     @property
@@ -159,14 +146,33 @@ class Model(eqx.Module):
         return dict(self.known_levels)
 
     @property
+    def tumour_parameters(self) -> dict[str, Parameter]:
+        """The parameters of the kinetics, under names such as "kill" or "kill_liver"."""
+        return named_parameters(self.organs, self.kinetics)
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """The tumour's parameters, and the baseline hazards' under names such as "death_shape"."""
+        return self.tumour_parameters | {
+            f"{name}_{part}": parameter
+            for name, hazard in self.hazards.items()
+            for part, parameter in hazard.parameters.items()
+        }
+
+    @property
+    def possible_links(self) -> list[str]:
+        """The quantities that this model's hazards could be linked to."""
+        return [*LINKS, *(f"size_{organ}" for organ in self.organ_names)]
+
+    @property
     def random_effects(self) -> list[str]:
         """The names of the parameters that have a random effect."""
-        return [name for name, _ in _random_effects(self.organs, self.kinetics)]
+        return [name for name, each in self.tumour_parameters.items() if each.sd is not None]
 
     @property
     def effects(self) -> list[Effect]:
         """Every effect of a covariate, which leaves out those of metrics."""
-        effects = (entry.source for entry in self._walk() if entry.source is not None)
+        effects = (entry.source for entry in self.walk() if entry.source is not None)
         return [effect for effect in effects if effect.covariate not in dict(self.metrics)]
 
     @property
@@ -177,14 +183,14 @@ class Model(eqx.Module):
     def entries(self) -> dict[str, Entry]:
         """Every population parameter's description, by name."""
         entries: dict[str, Entry] = {}
-        for entry in self._walk():
+        for entry in self.walk():
             entries.setdefault(entry.name, entry)
         return entries
 
     def with_values(self, values: Mapping[str, ValueLike]) -> "Model":
         """A copy with other numbers. A `Value` also replaces the bounds, note and `fixed`."""
         model = self._replaced(values)
-        if problems := list(model._value_problems()):
+        if problems := list(value_problems(model)):
             raise InputError(*problems)
         return model
 
@@ -235,7 +241,7 @@ class Model(eqx.Module):
     def skeleton(self) -> "Skeleton":
         """The model's structure without its numbers. Equal skeletons share a compilation."""
         position = {name: index for index, name in enumerate(self.entries())}
-        index = {id(entry.value): position[entry.name] for entry in self._walk()}
+        index = {id(entry.value): position[entry.name] for entry in self.walk()}
         bare = self._map(lambda value: Value(index[id(value)], shared=value.shared))
         leaves, structure = jax.tree.flatten(bare)
         return Skeleton(structure, tuple(map(int, leaves)))
@@ -252,7 +258,7 @@ class Model(eqx.Module):
     def _replaced(self, values: Mapping[str, ValueLike]) -> "Model":
         self.check_names(values)
         problems, new = Problems(), {}
-        for entry in self._walk():
+        for entry in self.walk():
             if entry.name in values:
                 with problems.collect(entry.name):
                     given = values[entry.name]
@@ -262,7 +268,8 @@ class Model(eqx.Module):
         problems.raise_if_any()
         return self._map(lambda value: new.get(id(value), value))
 
-    def _walk(self) -> Iterator[Entry]:
+    def walk(self) -> Iterator[Entry]:
+        """Every place that holds a population parameter, so a shared one comes more than once."""
         entries = [
             entry
             for organ in self.organs
@@ -283,61 +290,6 @@ class Model(eqx.Module):
         for entry in entries:
             yield entry._replace(name=entry.value.shared or entry.name)
 
-    def _structure_problems(self) -> Iterator[str]:
-        for pair in self.correlations:
-            for name in pair:
-                if name not in self.random_effects:
-                    yield f"correlations: {unknown('random effect', name, self.random_effects)}"
-            if pair[::-1] in self.correlations:
-                yield f"correlations: give {' and '.join(sorted(pair))} once, as two different names."
-        for name in self.kinetics.parameters:
-            if len({organ.parameters[name].distribution for organ in self.organs}) > 1:
-                yield f"{name} must have the same distribution in every organ."
-        for owner in (*self.organs, *self.hazards.values()):
-            for name, parameter in owner.parameters.items():  # type: ignore[attr-defined]
-                if parameter.box_cox is not None and parameter.sd is None:
-                    yield f"{name}: box_cox needs a random effect (sd)."
-                for label in parameter.classes.keys() - self.classes.keys():
-                    yield f"{name}: {unknown('latent class', label, self.classes)}"
-        yield from metric_problems(
-            self.metrics, [] if self.organ_names else [*self.kinetics.parameters]
-        )
-        for organ in self.organs:
-            for name, parameter in organ.parameters.items():
-                if any(effect.covariate in dict(self.metrics) for effect in parameter.effects):
-                    yield f"{name}: only a hazard's effects can use a metric."
-        if "reference" in self.classes:
-            yield "classes: 'reference' is the class of all other patients, so it takes no share."
-        if "" not in self.errors and set(self.errors) != set(self.organ_names):
-            yield f"error: give one error for all organs, or one each for {self.organ_names}."
-        if len({(e.log is None, e.quadrature, e.loq) for e in self.errors.values()}) > 1:
-            yield "error: all organs need the same scale, quadrature and loq."
-        links = [*LINKS, *(f"size_{organ}" for organ in self.organ_names)]
-        for name, hazard in self.hazards.items():
-            for link in hazard.links.keys() - set(links):
-                yield f"hazards.{name}: {unknown('link', link, links)}"
-
-    def _value_problems(self) -> Iterator[str]:
-        entries = self.entries()
-        for entry in self._walk():
-            first = entries[entry.name]
-            if problem := range_problem(entry):
-                yield problem
-            if entry.value is first.value:
-                continue
-            if entry.value.shared is None or first.value.shared is None:
-                yield f"Two parameters are called {entry.name}. Remove or rename one."
-            elif repr(entry.value) != repr(first.value) or entry.domain != first.domain:
-                yield f"The values shared as {entry.name} must be alike, and of the same kind."
-        if sum(share.value for share in self.classes.values()) > 1:
-            yield "classes: the shares add up to more than 1."
-        if not self.correlations_possible():
-            names = sorted({name for pair in self.correlations for name in pair})
-            yield (
-                f"The covariance of {listing(names, 20)} is not positive definite: no population "
-                "has these correlations together. Check for a typing error, or make them smaller."
-            )
-
 
 @final
 @dataclass(frozen=True)
@@ -351,53 +303,3 @@ class Skeleton:
         """The model, from one array for each name of `Model.values`, in that order."""
         rows = {position: values[position] for position in set(self.positions)}
         return self.structure.unflatten([rows[position] for position in self.positions])
-
-
-def _random_effects(
-    organs: Sequence[Organ], kinetics: AbstractKinetics
-) -> Iterator[tuple[str, Parameter]]:
-    for organ, name in itertools.product(organs, kinetics.parameters):
-        if organ.parameters[name].sd is not None:
-            yield name + organ.suffix, organ.parameters[name]
-
-
-def _pairs(correlations: Any, random_effects: list[str]) -> dict[Pair, ValueLike]:
-    if isinstance(correlations, Mapping):
-        return dict(correlations)
-    blocks = [random_effects] if correlations == "full" else correlations
-    if any(isinstance(block, str) for block in blocks):
-        raise InputError(
-            'correlations: give pairs with values, a list of lists of names, or "full".'
-        )
-    return {pair: "auto" for block in blocks for pair in itertools.combinations(block, 2)}
-
-
-def _with_covariance(
-    organs: list[Organ], pairs: dict[Pair, ValueLike], names: Sequence[str], matrix: Any
-) -> list[Organ]:
-    """Give the named parameters their SDs, and add their correlations to `pairs`."""
-    known = [name + organ.suffix for organ in organs for name in organ.parameters]
-    if strangers := [name for name in names if name not in known]:
-        raise InputError(*(f"covariance: {unknown('parameter', n, known)}" for n in strangers))
-    if [len(row) for row in matrix] != [len(names)] * len(names):
-        raise InputError(f"covariance: the matrix must be {len(names)} by {len(names)}.")
-    matrix = np.asarray(matrix, float)
-    if not np.allclose(matrix, matrix.T) or not (np.diag(matrix) > 0).all():
-        raise InputError(
-            "covariance: the matrix is not positive definite. It must be symmetric, with "
-            "variances above 0 on its diagonal."
-        )
-    sds = {name: math.sqrt(matrix[i, i]) for i, name in enumerate(names)}
-    for (i, first), (j, second) in itertools.combinations(enumerate(names), 2):
-        if matrix[i, j]:
-            pairs[first, second] = matrix[i, j] / (sds[first] * sds[second])
-
-    def with_sd(name: str, parameter: Parameter) -> Parameter:
-        if name in sds and parameter.sd is not None and not math.isnan(parameter.sd.value):
-            raise InputError(f"{name} has both an sd and a row in the covariance. Keep one.")
-        return Parameter(**{**vars(parameter), "sd": sds.get(name, parameter.sd)})
-
-    return [
-        Organ(organ.name, {n: with_sd(n + organ.suffix, p) for n, p in organ.parameters.items()})
-        for organ in organs
-    ]

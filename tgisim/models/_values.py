@@ -103,9 +103,8 @@ class Entry(NamedTuple):
         """The range that the domain and the user's bounds allow."""
         low, high, _ = _RANGES[self.domain]
         lower, upper = self.value.lower, self.value.upper
-        return low if lower is None else max(low, lower), high if upper is None else min(
-            high, upper
-        )
+        low = low if lower is None else max(low, lower)
+        return low, high if upper is None else min(high, upper)
 
 
 _RANGES = {

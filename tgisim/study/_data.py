@@ -1,14 +1,11 @@
 """A study file's [data] table."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
 from tgisim.data import TrialData
 from tgisim.io import Input, read_trial
-from tgisim.study._schema import Label, Listed, Table
+from tgisim.study._table import Label, Listed, Table, short_for
 
 _TABLES = ("scans", "patients", "doses", "subjects", "lesions")
 
@@ -27,9 +24,7 @@ class InputTable(Table):
     encoding: str | None = None
 
 
-File = Annotated[
-    InputTable, BeforeValidator(lambda c: c if isinstance(c, Mapping) else {"file": c})
-]
+File = Annotated[InputTable, short_for("file")]
 
 
 class DataTable(Table):

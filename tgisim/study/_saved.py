@@ -19,7 +19,8 @@ from tgisim.data import TrialData, table_from_plain
 from tgisim.fitting import FIT_FORMAT, Fit
 from tgisim.io import read_json
 from tgisim.models import AbstractKinetics, Model, Solver
-from tgisim.study._schema import DesignTable, ModelTable, validate
+from tgisim.study._schema import DesignTable, ModelTable
+from tgisim.study._table import validate
 from tgisim.trial import prepare
 
 Folder = str | os.PathLike[str]

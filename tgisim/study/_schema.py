@@ -1,11 +1,10 @@
 """The layout of a study file. Each table builds the library object of the same name."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BeforeValidator
 
-from tgisim.base.errors import InputError, Problems, unknown
+from tgisim.base.errors import InputError
 from tgisim.data import label_text
 from tgisim.models import (
     DelayedKill,
@@ -18,93 +17,12 @@ from tgisim.models import (
     Value,
 )
 from tgisim.simulation import Accrual, Covariate, Regimen, Scans
+from tgisim.study._table import Label, Listed, Table, short_for
 from tgisim.trial import Cut, Design, Quantity, Recist, Test
-
-
-class Table(BaseModel):
-    """A table whose keys are the arguments of `constructor`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
-    constructor: ClassVar[Any] = dict
-
-    def build(self, place: str, **extra: Any) -> Any:
-        """The library object. Problems are reported together, each with its place in the file."""
-        problems, arguments = Problems(), {}
-        for name in self.model_fields_set:
-            with problems.collect():
-                arguments[name] = _built(getattr(self, name), f"{place}.{name}")
-        problems.raise_if_any()
-        with problems.collect(place):
-            return type(self).constructor(**{**arguments, **extra})
-        return problems.raise_if_any()
-
-
-def _built(content: Any, place: str) -> Any:
-    if isinstance(content, Table):
-        return content.build(place)
-    if not isinstance(content, dict | list):
-        return content
-    problems, items = Problems(), {}
-    for key, item in content.items() if isinstance(content, dict) else enumerate(content, start=1):
-        with problems.collect():
-            items[key] = _built(item, f"{place}.{key}")
-    problems.raise_if_any()
-    return items if isinstance(content, dict) else list(items.values())
-
-
-def validate(schema: type[Table], content: Any, place: str) -> Any:
-    """Check content against a schema, and word each fault for the file's author."""
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        raise InputError(*(_worded(fault, schema, place) for fault in error.errors())) from None
-
-
-def _worded(fault: Any, schema: type[Table], place: str) -> str:
-    steps = [str(step + 1) if isinstance(step, int) else step for step in fault["loc"]]
-    where = ".".join(
-        [place, *steps[:-1]] if fault["type"] == "extra_forbidden" else [place, *steps]
-    ).strip(".")
-    if fault["type"] == "extra_forbidden":
-        return f"{where or 'The top level'}: {unknown('key', steps[-1], _keys_at(schema, fault['loc'][:-1]))}"
-    if fault["type"] == "missing":
-        return f"{where} is missing."
-    expected = (
-        "Input should be a table" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
-    )
-    expected = expected.removeprefix("Value error, ").replace("Input should be", "Expected")
-    return f"{where}: {expected}, not {fault['input']!r:.80}."
-
-
-def _keys_at(schema: Any, steps: Any) -> list[str]:
-    def table_in(annotation: Any) -> Any:
-        if isinstance(annotation, type) and issubclass(annotation, Table):
-            return annotation
-        return next(filter(None, map(table_in, getattr(annotation, "__args__", ()))), None)
-
-    skip = False
-    for step in steps:
-        if not skip and step in schema.model_fields:
-            annotation = schema.model_fields[step].annotation
-            schema, skip = table_in(annotation), "dict[" in str(annotation)
-        else:
-            skip = False
-    return list(schema.model_fields)
-
-
-def _short_for(key: str, unless: Any = lambda content: False) -> BeforeValidator:
-    """Let a bare value stand for a table with this one key."""
-    return BeforeValidator(lambda c: c if isinstance(c, Mapping) and not unless(c) else {key: c})
 
 
 def _auto(content: Any) -> Any:
     return None if content == "auto" else content
-
-
-Listed = BeforeValidator(lambda content: content if isinstance(content, list) else [content])
-Label = Annotated[
-    str, BeforeValidator(lambda c: label_text(c) if isinstance(c, int | float) else c)
-]
 
 
 class ValueTable(Table):
@@ -119,7 +37,7 @@ class ValueTable(Table):
     note: str | None = None
 
 
-Number = Annotated[ValueTable, _short_for("value")]
+Number = Annotated[ValueTable, short_for("value")]
 
 
 class EffectTable(Table):
@@ -144,7 +62,7 @@ class ParameterTable(Table):
 
 
 Parameters = dict[
-    str, Annotated[ParameterTable, _short_for("typical", lambda table: "value" in table)]
+    str, Annotated[ParameterTable, short_for("typical", lambda table: "value" in table)]
 ]
 
 
@@ -227,7 +145,7 @@ def _model(
 
 class ModelTable(Table):
     constructor: ClassVar = _model
-    kinetics: Annotated[KineticsTable, _short_for("name")] | None = None
+    kinetics: Annotated[KineticsTable, short_for("name")] | None = None
     parameters: Parameters = {}
     organs: dict[str, Parameters] = {}
     correlations: dict[str, Number] = {}
@@ -321,8 +239,8 @@ class DesignTable(Table):
     randomise: bool = True
     block_strata: Annotated[list[str], Listed] = []
     block_size: int | None = None
-    accrual: Annotated[AccrualTable, _short_for("duration")] | None = None
-    scans: Annotated[ScansTable, _short_for("times")] | None = None
+    accrual: Annotated[AccrualTable, short_for("duration")] | None = None
+    scans: Annotated[ScansTable, short_for("times")] | None = None
     dosing: dict[str, RegimenTable] | None = None
     follow_up: float | Literal["observed"] | None = None
     loss_per_year: float = 0

@@ -2,17 +2,27 @@
 
 import abc
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
+from tgisim.base.display import notebook_html
+from tgisim.base.errors import InputError, unknown
 from tgisim.base.version import __version__
 from tgisim.fitting import Fit
 from tgisim.io import claim_folder, write_csv, write_json
 
 RESULT_FORMAT = 1
+Tables = list[Any]
+
+
+def chosen_plot(kind: str, figures: Mapping[str, Callable[[], Any]]) -> Any:
+    """Draw the figure of this kind."""
+    if kind not in figures:
+        raise InputError(unknown("plot", kind, figures))
+    return figures[kind]()
 
 
 class AbstractResult(abc.ABC):
@@ -28,7 +38,7 @@ class AbstractResult(abc.ABC):
         """The result in a few sentences."""
 
     @abc.abstractmethod
-    def tables(self) -> list[Any]:
+    def tables(self) -> Tables:
         """A table, None or a fit for each of `FILES`, the main table first."""
 
     @abc.abstractmethod
@@ -46,6 +56,9 @@ class AbstractResult(abc.ABC):
             if len(table)
         )
         return "\n\n".join(["\n".join(self.answer), *texts])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*self.answer, *self.details())
 
     def to_frame(self) -> pd.DataFrame:
         """The main table."""

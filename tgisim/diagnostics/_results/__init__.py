@@ -1,0 +1,1 @@
+"""Results: their tables, sentences and files. `plot` gives a matplotlib figure."""
