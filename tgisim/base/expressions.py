@@ -48,8 +48,10 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+_ALIAS = "_name_"
+_ALIASES = re.compile(rf"{_ALIAS}\d+_")
 _SYNTAX_WORDS = {"and", "or", "not", "in", "if", "else", "True", "False"}
-_TOKEN = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(\^)|(\b[^\W\d]\w*)|(\s+)""")
+_TOKEN = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(\^)|(\b[^\W\d]\w*)|(\s+)|#""")
 
 
 @final
@@ -69,6 +71,12 @@ class Expression:
         tree = _parse(self.text)
         object.__setattr__(self, "names", tuple(dict.fromkeys(self._check(tree, 0))))
         object.__setattr__(self, "_tree", tree)
+
+    @property
+    def has_text(self) -> bool:
+        """Whether it holds quoted text, which only a column of labels can be compared with."""
+        constants = (node for node in ast.walk(self._tree) if isinstance(node, ast.Constant))
+        return any(isinstance(node.value, str) for node in constants)
 
     def evaluate(self, variables: Mapping[str, Any], xp: Any) -> Any:
         """The value for arrays of `variables`, computed by `xp`: `numpy` or `jax.numpy`."""
@@ -108,11 +116,24 @@ class Expression:
                 children = node.args
             case _:
                 raise InputError(
-                    f"In {self.text!r}: {ast.unparse(node)!r} is not allowed. Use numbers, names, "
+                    f"In {self.text!r}: {_quoted(node)} is not allowed. Use numbers, names, "
                     "+ - * / ^, comparisons, and, or, not, in (...), and the listed functions."
                 )
         for child in children:
             yield from self._check(child, depth + 1)
+
+
+def _quoted(node: ast.expr) -> str:
+    try:
+        return repr(ast.unparse(node)[:200])
+    except (RecursionError, ValueError):  # It is too deep, or too long a number, to be written.
+        return "a part"
+
+
+def _needs_alias(word: str) -> bool:
+    """Whether Python would misread a name. It rewrites some letters, such as the µ of µg."""
+    reserved = keyword.iskeyword(word) and word not in _SYNTAX_WORDS
+    return reserved or not word.isascii() or word.startswith(_ALIAS)
 
 
 def _parse(text: str) -> ast.expr:
@@ -122,18 +143,23 @@ def _parse(text: str) -> ast.expr:
 
     def rewrite(match: re.Match[str]) -> str:
         literal, quoted, caret, word, _ = match.groups()
-        if quoted or (word and keyword.iskeyword(word) and word not in _SYNTAX_WORDS):
-            alias = f"_name_{len(aliases)}_"
+        if match[0] == "#":  # Python would drop the rest as a comment.
+            raise InputError(f"In {text[:200]!r}: put a name that has a # in backticks.")
+        if literal:
+            return repr(literal[1:-1])  # A backslash is an ordinary character.
+        if quoted or (word and _needs_alias(word)):
+            alias = f"{_ALIAS}{len(aliases)}_"
             aliases[alias] = quoted or word
             return alias
-        return literal or word or ("**" if caret else " ")
+        return word or ("**" if caret else " ")
 
     source = _TOKEN.sub(rewrite, text).strip()
     try:
         tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         offset = getattr(error, "offset", None)
-        place = f"near {source[offset - 1 :][:20]!r}" if offset else "at its end"
+        rest = _ALIASES.sub(lambda match: aliases.get(match[0], ""), source[(offset or 1) - 1 :])
+        place = f"near {rest[:20]!r}" if offset else "at its end"
         hint = " Write == to compare." if re.search(r"(?<![=<>!])=(?!=)", source) else ""
         raise InputError(f"Cannot read the expression {text[:200]!r}, {place}.{hint}") from None
     for node in ast.walk(tree):
@@ -178,5 +204,7 @@ def _evaluate(node: ast.expr, variables: Mapping[str, Any], xp: Any) -> Any:
             tests = (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops))
             return functools.reduce(xp.logical_and, tests)
         case ast.Call(func=ast.Name(id=name)):
-            return getattr(xp, _FUNCTIONS[name][0])(*map(value, node.args))
+            # NumPy would give a function of true or false in 16-bit floats.
+            arguments = map(value if name == "where" else number, node.args)
+            return getattr(xp, _FUNCTIONS[name][0])(*arguments)
     raise AssertionError("_check lets no other node through")

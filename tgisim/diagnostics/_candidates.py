@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -110,6 +111,10 @@ def completed(
                 )
             for name in [text] if find_column(table, text) else Expression(text).names:
                 column = typed(table[find_column(table, name)])
+                problems.require(
+                    not _is_outcome(table, str(column.name)),
+                    f"{name} is an outcome. A candidate must be known at the baseline.",
+                )
                 if 0 < (count := column.isna().sum()) < len(column):
                     many = column.dtype == float and column.nunique() > 2
                     fill = column.median() if many else column.mode().iloc[0]
@@ -121,6 +126,13 @@ def completed(
             )
     problems.raise_if_any()
     return dataclasses.replace(data, patients=data.patients.assign(**filled)), notes
+
+
+def _is_outcome(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column is the time or the flag of an event, or of loss to follow-up."""
+    stem = re.sub("(time|event)$", "", name)
+    paired = name != stem and all(find_column(table, stem + part) for part in ("time", "event"))
+    return paired or name in ("lost", "new_lesion_time", "new_therapy_time")
 
 
 def with_terms(

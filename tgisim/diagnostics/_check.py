@@ -56,7 +56,7 @@ def check(
         False leaves out the diagnostics.
     """
     by = (by,) if isinstance(by, str) else tuple(by)
-    check_request(fit.data.patients, by, bins, percentiles)
+    check_request(fit.data, by, bins, percentiles)
     if not fit.converged:
         warnings.warn("This checks a fit that did not converge.", ResultWarning, stacklevel=2)
     copies = replicate_trial(

@@ -7,21 +7,14 @@ import pandas as pd
 
 from tgisim.base.errors import InputError
 from tgisim.data import Patients, TrialData, convert_time
+from tgisim.diagnostics._groups import RESPONSE_GROUPS, groups_of
 from tgisim.diagnostics._results.patients import FirstLook
 from tgisim.diagnostics._screening import outcome_columns
-from tgisim.diagnostics._vpc import groups_of
 from tgisim.prognostic import baseline_table
 from tgisim.survival import SurvivalAnalysis, analyse_survival
 from tgisim.trial import recist
 
 _LANDMARK_WEEKS = 12
-_RESPONSES = {
-    "CR": "response",
-    "PR": "response",
-    "SD": "stable",
-    "PD": "progression",
-    "NE": "not evaluable",
-}
 _MOST_GROUPS = 8
 
 
@@ -41,15 +34,11 @@ def first_look(
     """
     patients, scans = data.patients, data.total_size().scans
     groups = pd.Series("all", patients.index, dtype=object)
-    labels = list(data.arms or ["all"])
-    if by not in (None, "arm"):
-        members = groups_of(patients, str(by))
+    labels = ["all"]
+    if by is not None or data.arms:
+        members = groups_of(data, by or "arm", _MOST_GROUPS)
         labels = list(members)
         groups[:] = np.select(list(members.values()), labels, "")
-    elif data.arms:
-        groups = patients["arm"]
-    if len(labels) > _MOST_GROUPS:
-        raise InputError(f"There are {len(labels):,} groups; the limit is {_MOST_GROUPS}.")
     baseline = scans[scans["time"] <= 0].groupby("id")["size"].last()
     baseline = baseline[baseline > 0]
     later = scans[(scans["time"] > 0) & scans["id"].isin(baseline.index)]
@@ -111,6 +100,6 @@ def _by_response(data: TrialData, landmark: float) -> SurvivalAnalysis | None:
     early = dataclasses.replace(
         data, scans=data.scans[data.scans["time"] <= landmark], patients=known
     )
-    best = recist(early).patients["best_response"].map(_RESPONSES)
-    order = list(dict.fromkeys(_RESPONSES.values()))
+    names = {code: name for name, codes in RESPONSE_GROUPS.items() for code in codes}
+    best, order = recist(early).patients["best_response"].map(names), list(RESPONSE_GROUPS)
     return _survival(followed.assign(time=followed["time"] - landmark), best, order, data.time_unit)

@@ -22,7 +22,9 @@ from tgisim.trial import Design, as_known_at
 _MOST_CELLS = 2e8
 _LEVELS = (0.5, 0.025, 0.975)
 _POINTS = 40
-_FEWEST_ALIVE = 10
+_FEWEST_DRAWS, _MOST_DRAWS = 20, 20_000
+# With fewer, the lowest and highest draws would stand for the 95% limits, which are wider.
+_FEWEST_ALIVE = 40
 
 
 def predict_patients(
@@ -57,9 +59,10 @@ def predict_patients(
         end = max(fit.data.scans["time"].max(), np.max(fit.data.patients.get("time", 0)))
         times = np.linspace(0, end, _POINTS + 1).tolist()
     grid = np.unique(np.asarray(times, float))
-    if not len(grid) or not np.isfinite(grid).all():
-        raise InputError("times must be one or more numbers.")
+    if not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
+        raise InputError("times must be one or more numbers, from 0 on.")
     ids, since = known.patients.index, known.patients["time"].to_numpy()
+    _check_size(fit, len(ids), len(grid) + 1, draws)
     # Each patient's own landmark comes first.
     moments = np.vstack([since, np.repeat(grid[:, None], len(ids), axis=1)])
     paths, alive = _futures(fit, known, moments, draws, uncertainty, seed)
@@ -70,7 +73,7 @@ def predict_patients(
     survival = survival[(rows["time"] >= rows["landmark"]) & ("death" in fit.model.hazards)]
     parts = []
     for index, organ in enumerate(fit.model.organs):
-        true, measured = (_quantiles(x[:, index], alive) for x in paths[:2])
+        true, measured = (np.hstack(list(map(_quantiles, x[:, index], alive))) for x in paths[:2])
         names = "size", "lower", "upper", "scan_lower", "scan_upper"
         part = rows.assign(**dict(zip(names, [*true, *measured[1:]], strict=True)))
         if organ.name:
@@ -117,6 +120,7 @@ def score_predictions(
             "Give landmarks of 0 or more and a horizon above 0, whose sums are within the longest "
             f"follow-up of {longest:g}."
         )
+    _check_size(fit, len(data.patients), 2, draws)
     rows = []
     for landmark in landmarks:
         known = _known_so_far(fit, data, landmark, None)
@@ -139,12 +143,13 @@ def score_predictions(
 def _scores(
     time: np.ndarray, event: np.ndarray, risk: np.ndarray, horizon: float
 ) -> dict[str, float]:
-
+    if not (event & (time <= horizon)).any():
+        # Without a case there is no AUC, and the survivors all have the same weight.
+        scores = {"auc": math.nan, "brier": np.mean(risk[time > horizon] ** 2), "brier_null": 0.0}
+        return {**scores, "observed": 0.0, "predicted": risk.mean()}
     sample = read_sample(
         pd.DataFrame({"time": time, "event": event, "risk": risk}), None, "time", "event"
     )
-    if not (event & (time <= horizon)).sum() > 0:
-        return dict.fromkeys(["auc", "brier", "brier_null", "observed", "predicted"], math.nan)
     rows, risks = np.arange(len(time))[None], sample.table["risk"].to_numpy(float)[None]
     found = measure(sample, rows, risks, risks[None], (horizon,))
     auc, brier, ratio = (float(found[n, horizon][0]) for n in ("auc", "brier", "observed_expected"))
@@ -209,6 +214,18 @@ def _only(data: TrialData, ids: pd.Index) -> TrialData:
     )
 
 
+def _check_size(fit: Fit, n_patients: int, n_times: int, draws: int) -> None:
+    if not (isinstance(draws, int | np.integer) and _FEWEST_DRAWS <= draws <= _MOST_DRAWS):
+        raise InputError(
+            f"draws must be a whole number from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {draws}."
+        )
+    if n_patients * n_times * len(fit.model.organs) * int(draws) > _MOST_CELLS:
+        raise InputError(
+            f"{n_patients:,} patients at {n_times:,} times with {draws:,} draws are too many for "
+            "memory. Ask for fewer, or predict some patients at a time."
+        )
+
+
 def _futures(
     fit: Fit,
     known: TrialData,
@@ -220,13 +237,13 @@ def _futures(
     """Paths at [times, patients] moments, and each draw's survival since the first of them."""
     from scipy.special import ndtri
 
-    model, most = fit.model, int(_MOST_CELLS / moments.size / len(fit.model.organs))
-    if not (isinstance(draws, int | np.integer) and 20 <= draws <= most):
-        raise InputError(f"draws must be from 20 to {most:,} for this many patients and times.")
+    model = fit.model
     generator, values = np.random.default_rng(seed_words(seed)), values_of(model, draws)
     if uncertainty is not False:
         table = fit.draws(draws, seed=seed) if uncertainty is True else uncertainty
         model.check_names(table.columns)
+        if not len(table) or not np.isfinite(table.to_numpy(float)).all():
+            raise InputError("uncertainty needs one or more draws, with no missing values.")
         places = [list(model.values).index(name) for name in table]
         values[:, places] = table.iloc[np.resize(generator.permutation(len(table)), draws)]
     effects = posterior_draws(model, known, values, seed=seed)
@@ -254,13 +271,15 @@ def _scan_times(fit: Fit, known: TrialData, end: float) -> np.ndarray:
     return np.concatenate([past.reindex(columns=known.patients.index).fillna(np.inf), future])
 
 
-def _quantiles(values: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """The median and 95% limits over the last axis, flattened; NaN where few draws are alive."""
+def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The median and 95% limits of [patients, draws]; NaN where few of the draws are alive."""
+    # NumPy's weighted quantile takes one row at a time.
+    least = min(_FEWEST_ALIVE, values.shape[-1] / 2)
     weights = weights.astype(float) + 1e-150
-    enough = weights.sum(axis=-1) ** 2 >= _FEWEST_ALIVE * (weights**2).sum(axis=-1)
+    enough = weights.sum(axis=-1) ** 2 >= least * (weights**2).sum(axis=-1)
     order = np.argsort(values, axis=-1)
     shares = np.cumsum(np.take_along_axis(weights, order, axis=-1), axis=-1)
     ordered = np.take_along_axis(values, order, axis=-1)
     places = ((shares < level * shares[..., -1:]).sum(axis=-1, keepdims=True) for level in _LEVELS)
     found = (np.take_along_axis(ordered, at, axis=-1)[..., 0].astype(float) for at in places)
-    return [np.where(enough, each, np.nan).ravel() for each in found]
+    return np.where(enough, list(found), np.nan)

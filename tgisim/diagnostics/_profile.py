@@ -12,7 +12,7 @@ from tgisim.base.errors import Problems, unknown
 from tgisim.base.progress import progress_bar
 from tgisim.base.runtime import DeviceKind, Precision
 from tgisim.diagnostics._results.estimates import Profile
-from tgisim.fitting import LEVELS, Fit, Submodels, machine_for
+from tgisim.fitting import LEVELS, Fit, Submodels, machine_for, space_around
 
 _MOST_POINTS = 10
 # The root of the likelihood ratio is in standard errors, and so are these.
@@ -60,9 +60,7 @@ def profile(
             )
             top = submodels.estimates()[name], 0.0, 0.0
             points += [(name, *point) for point in sorted([*below, top, *above])]
-            half = target * fit.se[name]
-            estimate = fit.estimates[name]
-            rows.append((name, estimate, lower, upper, estimate - half, estimate + half))
+            rows.append((name, fit.estimates[name], lower, upper, *_wald(fit, name, target)))
             advance(1)
     return Profile(
         pd.DataFrame(
@@ -72,6 +70,16 @@ def profile(
         level,
         target**2,
     )
+
+
+def _wald(fit: Fit, name: str, z: float) -> list[float]:
+    """The fit's own interval, which is symmetric on the scale that the fit works on."""
+    if math.isnan(fit.se[name]):
+        return [math.nan, math.nan]
+    space = space_around(fit.model, [name])
+    theta = space.theta(np.array([fit.estimates[name]]))
+    half = z * fit.se[name] / space.slopes(theta)
+    return [float(space.natural(theta + side * half)[0]) for side in (-1, 1)]
 
 
 def _limit(

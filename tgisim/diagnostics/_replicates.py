@@ -28,6 +28,7 @@ from tgisim.trial import Design, Response, Visits, entry_dates, prepare, visit_r
 StopRule = bool | float | Literal["auto"]
 _FEWEST_REPLICATES = 40
 _MOST_SCANS = 4e8
+_MOST_VISITS = 5000
 _NEIGHBOURS = 60
 _LARGEST_SIZE = 1e12
 
@@ -77,11 +78,11 @@ def replicate_trial(
 ) -> Replicates:
     """Simulate a trial's own patients under a model."""
     schedule, problems = schedule_of(model, data), Problems()
+    most = int(_MOST_SCANS / schedule.measured.size)
     problems.require(
-        isinstance(replicates, int | np.integer)
-        and _FEWEST_REPLICATES <= replicates <= _MOST_SCANS / schedule.measured.size,
-        f"replicates must be a whole number from {_FEWEST_REPLICATES} to "
-        f"{int(_MOST_SCANS / schedule.measured.size):,} for this trial, not {replicates}.",
+        isinstance(replicates, int | np.integer) and _FEWEST_REPLICATES <= replicates <= most,
+        f"replicates must be a whole number from {_FEWEST_REPLICATES} to {most:,} for this trial, "
+        f"not {replicates}.",
     )
     problems.require(
         stop_at_progression == "auto"
@@ -118,7 +119,8 @@ def replicate_trial(
     stops = np.random.default_rng(seed).random(progression.shape) < stopping
     stops[:, 0] = False
     taken = copies.taken & (schedule.times[..., None] <= np.where(stops, progression, np.inf))
-    rule = {0: "go on after", 1: "stop at"}.get(stopping, f"stop in {stopping:.0%} of patients at")  # type: ignore[call-overload]
+    rules = {0.0: "go on after", 1.0: "stop at"}
+    rule = rules.get(stopping, f"stop in {stopping:.0%} of patients at")
     origin = ", as the observed ones do" * (stop_at_progression == "auto")
     assumptions = f"Simulated scans {rule} RECIST progression{origin}.", assumption
     return Replicates(
@@ -154,12 +156,20 @@ def schedule_of(model: Model, data: TrialData) -> Schedule:
     gaps = gaps[gaps > 0].rolling(_NEIGHBOURS, center=True, min_periods=1).median()
     gaps, horizon = gaps.groupby(level=0).median(), visits["time"].max()
 
+    # A few scans close together must not make thousands of visits.
+    gaps = gaps.clip(lower=gaps.median() / 2)
+    n_visits = counts.max() + (_visits_until(horizon, gaps) if len(gaps) else 0)
+    n_scans = n_visits * len(patients) * len(model.organs)
+    if n_visits > _MOST_VISITS or n_scans * _FEWEST_REPLICATES > _MOST_SCANS:
+        raise InputError(
+            f"Scanning {len(patients):,} patients until the last scan's time, {horizon:g}, takes "
+            f"about {n_visits:,.0f} visits each, which is too many for memory. Check that time."
+        )
     times = np.full((counts.max(), len(patients)), np.inf)
     times[visits["visit"], visits["patient"]] = visits["time"]
     now, place = np.where(counts > 0, np.fmax(last, 0), 0), counts.copy()
     while len(gaps):
-        # A few scans close together must not make thousands of visits.
-        now = now + np.maximum(np.interp(now, gaps.index, gaps), gaps.median() / 2)
+        now = now + np.interp(now, gaps.index, gaps)
         if not (due := now <= horizon).any():
             break
         if place[due].max() == len(times):
@@ -179,6 +189,11 @@ def schedule_of(model: Model, data: TrialData) -> Schedule:
     spare = [(0, -len(times) % 4), (0, 0)]
     times = np.pad(times, spare, constant_values=np.inf).astype(np.float32)
     return Schedule(times, np.pad(measured, [*spare, (0, 0)]), cells)
+
+
+def _visits_until(horizon: float, gaps: pd.Series) -> float:
+    """About how many visits a patient has who is scanned throughout, at the gaps of each time."""
+    return float(np.diff([0, *gaps.index[1:], horizon]) @ (1 / gaps))
 
 
 def _observed(model: Model, data: TrialData, schedule: Schedule) -> _Copies:

@@ -8,15 +8,17 @@ import pandas as pd
 from jax import Array
 
 from tgisim.base.errors import InputError, Problems
-from tgisim.data import as_labels, as_numbers, column_labels, evaluate_column, find_column
+from tgisim.data import TrialData
+from tgisim.diagnostics._groups import RESPONSE_GROUPS, groups_of
 from tgisim.diagnostics._paths import run_kernel, typical_sizes
 from tgisim.diagnostics._replicates import Replicates
 from tgisim.diagnostics._results.checks import VisualCheck
 from tgisim.survival import kaplan_meier
-from tgisim.trial import Design
+from tgisim.trial import Design, Response
 
 PERCENTILES = (5, 50, 95)
-_RESPONSES = {"response": (3, 4), "stable": (2,), "progression": (1,), "not evaluable": (0,)}
+_BY_RESPONSE = "best_response"
+_MOST_POINTS = 100
 _MOST_STRATA = 12
 _MOST_BINS = 12
 _SCANS_IN_A_BIN = 15
@@ -36,7 +38,7 @@ def visual_check(
     percentiles: Sequence[float],
 ) -> VisualCheck:
     """Sizes, events and the end of scanning, in each stratum."""
-    strata = strata_of(copies, by)
+    strata = _strata(copies.data, by, copies.response)
     edges = _default_edges(copies) if bins is None else np.array([-np.inf, 0, *bins], float)
     parts = [
         *_size_rows(copies, strata, edges, corrected, percentiles),
@@ -58,65 +60,44 @@ def visual_check(
 
 
 def check_request(
-    table: pd.DataFrame, by: Sequence[str], bins: Any, percentiles: Sequence[float]
+    data: TrialData, by: Sequence[str], bins: Any, percentiles: Sequence[float]
 ) -> None:
     """Refuse bad options before anything is simulated."""
     problems = Problems()
-    for name in by:
-        if not _is_response(table, name):
-            with problems.collect("by"):
-                column_labels(table, name)
+    with problems.collect("by"):
+        _strata(data, [name for name in by if name != _BY_RESPONSE], np.zeros((1, 1)))
     problems.require(
-        bins is None or (len(bins) and (np.diff([0, *bins]) > 0).all()),
-        "bins are the ends of the time bins, and must rise from above 0.",
+        bins is None or (0 < len(bins) <= _MOST_POINTS and (np.diff([0, *bins]) > 0).all()),
+        f"bins are the ends of up to {_MOST_POINTS} time bins, and must rise from above 0.",
     )
     problems.require(
-        len(percentiles) and all(0 < p < 100 for p in percentiles),
+        0 < len(percentiles) <= _MOST_POINTS and all(0 < p < 100 for p in percentiles),
         "percentiles must be between 0 and 100.",
     )
     problems.raise_if_any()
 
 
-def _is_response(table: pd.DataFrame, name: str) -> bool:
-    return name == "best_response" or (name == "response" and find_column(table, name) is None)
-
-
-def strata_of(copies: Replicates, by: Sequence[str]) -> dict[str, np.ndarray]:
+def _strata(data: TrialData, by: Sequence[str], response: np.ndarray) -> dict[str, np.ndarray]:
     """Who is in each stratum, as [patients, copies]. A copy's patients have their own responses."""
-    table = copies.data.patients
-    strata = {"": np.ones(copies.response.shape, bool)}
+    strata = {"": np.ones((len(data.patients), response.shape[1]), bool)}
     for name in by:
-        if _is_response(table, name):
-            groups = {label: np.isin(copies.response, codes) for label, codes in _RESPONSES.items()}
+        if name == _BY_RESPONSE:
+            groups = {
+                label: np.isin(response, [Response[code] for code in codes])
+                for label, codes in RESPONSE_GROUPS.items()
+            }
         else:
-            found = groups_of(table, name)
-            order = copies.data.arms if name == "arm" else found
-            groups = {f"{name} {label}": found[label][:, None] for label in order}
+            found = groups_of(data, name, _MOST_STRATA)
+            groups = {f"{name} {label}": members[:, None] for label, members in found.items()}
         strata = {
             f"{outer}, {inner}".removeprefix(", "): members & group
             for outer, members in strata.items()
             for inner, group in groups.items()
-            if (members & group)[:, 0].any()
+            if (members[:, 0] & group[:, 0]).any()
         }
-    if len(strata) > _MOST_STRATA:
-        raise InputError(f"by gives {len(strata):,} strata; the limit is {_MOST_STRATA}.")
+        if len(strata) > _MOST_STRATA:
+            raise InputError(f"There are {len(strata):,} strata; the limit is {_MOST_STRATA}.")
     return {name or "all": members for name, members in strata.items()}
-
-
-def groups_of(table: pd.DataFrame, name: str) -> dict[str, np.ndarray]:
-    """The levels of a column or expression; or its thirds, if it is a number with many values."""
-    labels = column_labels(table, name)
-    if name != "arm" and len(set(labels)) > _MOST_STRATA // 2:
-        column = evaluate_column(table, name)
-        if pd.to_numeric(as_labels(column), errors="coerce").notna().all():
-            thirds = pd.qcut(as_numbers(column), 3, duplicates="drop", precision=2)
-            return {
-                f"{max(part.left, as_numbers(column).min()):.3g} to {part.right:.3g}": (
-                    thirds == part
-                ).to_numpy()
-                for part in thirds.cat.categories
-            }
-    return {label: labels == label for label in sorted(set(labels))}
 
 
 def _default_edges(copies: Replicates) -> np.ndarray:

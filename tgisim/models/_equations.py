@@ -61,6 +61,7 @@ class Equations(AbstractKinetics):
                 f"The name {name!r} has two meanings. Parameters, states and definitions need "
                 "names of their own, other than t and exposure.",
             )
+        problems.require(parameters, "parameters: give at least one.")
         problems.require(derivatives, "derivatives: give at least one state.")
         for name in {**initial, **derivatives}:
             for table, given in (("initial", initial), ("derivatives", derivatives)):
@@ -69,7 +70,7 @@ class Equations(AbstractKinetics):
         def parse(place: str, text: object, known: list[str]) -> Any:
             with problems.collect(place):
                 formula = Expression(str(text))
-                if "'" in formula.text or '"' in formula.text:
+                if formula.has_text:
                     raise InputError(f"In {formula.text!r}: an equation cannot hold quoted text.")
                 if strangers := [name for name in formula.names if name not in known]:
                     raise InputError(*(unknown("name", name, known) for name in strangers))

@@ -7,7 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from tgisim_kernels.special import capped_exp, exprel, floored_log
 
+from tgisim.base.errors import InputError
 from tgisim.models._kinetics import AbstractExactKinetics, AbstractKinetics, Params, State
+
+# With more, the response would not reach 1 before the cap on its argument.
+_MOST_TRANSITS = 40
 
 
 class _AbstractOneState(AbstractKinetics):
@@ -236,6 +240,12 @@ class DelayedKill(AbstractKinetics):
         "delay": "time",
     }
     stiff: ClassVar = False
+
+    def __check_init__(self) -> None:
+        if self.transits not in range(1, _MOST_TRANSITS + 1) or isinstance(self.transits, float):
+            raise InputError(
+                f"transits must be a whole number from 1 to {_MOST_TRANSITS}, not {self.transits}."
+            )
 
     def initial_state(self, params: Params) -> State:
         return (1 / params["baseline"],)

@@ -27,11 +27,13 @@ def metric_problems(metrics: Metrics, parameters: Sequence[str]) -> Iterator[str
     """What is wrong with the formulas, given the parameters that they may use."""
     for name, text in metrics:
         try:
-            used = _formula(text).names
+            formula = _formula(text)
         except InputError as error:
             yield f"metrics.{name}: {error}"
             continue
-        for variable in used:
+        if formula.has_text:
+            yield f"metrics.{name}: a formula cannot hold quoted text."
+        for variable in formula.names:
             if variable not in parameters and not _SIZE_AT.fullmatch(variable):
                 yield f"metrics.{name}: {unknown('name', variable, [*parameters, 'size_at(TIME)'])}"
 

@@ -54,10 +54,16 @@ def with_covariance(
     known = [name + organ.suffix for organ in organs for name in organ.parameters]
     if strangers := [name for name in names if name not in known]:
         raise InputError(*(f"covariance: {unknown('parameter', n, known)}" for n in strangers))
+    if not 0 < len(names) == len(set(names)):
+        raise InputError("covariance: name one or more parameters, each once.")
+    if twice := [pair for pair in pairs if set(pair) <= set(names)]:
+        raise InputError(
+            f"{' and '.join(twice[0])} have both a correlation and a covariance. Keep one."
+        )
     if [len(row) for row in matrix] != [len(names)] * len(names):
         raise InputError(f"covariance: the matrix must be {len(names)} by {len(names)}.")
     matrix = np.asarray(matrix, float)
-    if not np.allclose(matrix, matrix.T) or not (np.diag(matrix) > 0).all():
+    if not np.allclose(matrix, matrix.T, atol=0) or not (np.diag(matrix) > 0).all():
         raise InputError(
             "covariance: the matrix is not positive definite. It must be symmetric, with "
             "variances above 0 on its diagonal."

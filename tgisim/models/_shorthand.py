@@ -23,6 +23,7 @@ _ERRORS = {
 def build_model(
     kinetics: str | AbstractKinetics,
     *,
+    random: Sequence[str] | None = None,
     hazard: str | None = None,
     effects: Sequence[str] = (),
     links: Sequence[str] | None = None,
@@ -33,10 +34,13 @@ def build_model(
     breaks: Sequence[float] = (),
     correlations: Sequence[Sequence[str]] | str = (),
 ) -> Model:
-    """A model to fit, with a random effect on every tumour parameter and no starting values.
+    """A model to fit, with no starting values.
 
     Parameters
     ----------
+    random
+        The tumour parameters that get a random effect, such as "growth", or with organs
+        "growth_liver" for one alone. By default, all.
     hazard
         The family of the hazard of death. Without it the model is of the tumour alone.
     effects
@@ -54,13 +58,21 @@ def build_model(
     """
     if error not in _ERRORS:
         raise InputError(unknown("error model", error, _ERRORS))
-    links = (() if metrics else ("size",)) if links is None else links
-    names = list(Model(kinetics).kinetics.parameters)
+    problems, kinetics = Problems(), Model(kinetics).kinetics
+    problems.require(
+        hazard is not None or not (metrics or links or len(breaks)),
+        "Metrics, links and breaks need a hazard.",
+    )
+    metrics, organs, names = _several(metrics), _several(organs), list(kinetics.parameters)
+    links = (() if metrics else ("size",)) if links is None else _several(links)
     targets = [*names, *(f"{name}_{organ}" for organ in organs for name in names)]
+    random = names if random is None else _several(random)
+    for name in random:
+        problems.require(name in targets, f"random: {unknown('tumour parameter', name, targets)}")
     baseline = {} if hazard is None else Hazard(hazard, breaks=breaks).parameters
     targets += [] if hazard is None else ["death", *(f"death_{name}" for name in baseline)]
-    problems, chosen = Problems(), {}  # type: ignore[var-annotated]
-    for text in dict.fromkeys([effects] if isinstance(effects, str) else effects):
+    chosen: dict[str, list[Effect]] = {}
+    for text in _several(effects):
         target, _, covariate = (part.strip() for part in text.partition(":"))
         problems.require(covariate, f"Write the effect {text!r} as target:covariate.")
         hint = " Give a hazard too." if hazard is None and target.startswith("death") else ""
@@ -71,17 +83,17 @@ def build_model(
     formulas = {}
     for name in metrics:
         with problems.collect():
-            formulas[name] = _metric(name, Model(kinetics).kinetics)
+            formulas[name] = _metric(name, kinetics)
             chosen.setdefault("death_scale" if "scale" in baseline else "death", []).append(
                 Effect(name)
             )
-    problems.require(hazard is not None or not metrics, "Metrics need a hazard.")
     problems.raise_if_any()
 
     def tumour(organ: str) -> dict[str, Parameter]:
         return {
             name: Parameter(
-                sd="auto", effects=chosen.get(name, []) + chosen.get(f"{name}_{organ}", [])
+                sd="auto" if name in random or f"{name}_{organ}" in random else None,
+                effects=chosen.get(name, []) + chosen.get(f"{name}_{organ}", []),
             )
             for name in names
         }
@@ -104,6 +116,10 @@ def build_model(
         hazards=hazards,
         metrics=formulas,
     )
+
+
+def _several(words: Sequence[str]) -> list[str]:
+    return [words] if isinstance(words, str) else list(dict.fromkeys(words))
 
 
 def _metric(name: str, kinetics: AbstractKinetics) -> str:

@@ -17,6 +17,7 @@ from tgisim.base.errors import InputError, unknown
 from tgisim.models._kinetics import AbstractExactKinetics, AbstractKinetics, Params, State
 
 _LIBRARY_SOLVERS = {"tsit5": "Tsit5", "dopri8": "Dopri8", "kvaerno5": "Kvaerno5"}
+_MOST_STEPS = 10**7
 _METHODS = ("auto", "lean", *_LIBRARY_SOLVERS)
 
 
@@ -44,8 +45,10 @@ class Solver:
     def __post_init__(self) -> None:
         if isinstance(self.method, str) and self.method not in _METHODS:
             raise InputError(unknown("solver", self.method, _METHODS))
-        if not (0 < self.rtol < 1 and self.max_steps >= 1):
-            raise InputError("A solver needs an rtol between 0 and 1, and max_steps of 1 or more.")
+        if not (0 < self.rtol < 1 and 1 <= self.max_steps <= _MOST_STEPS):
+            raise InputError(
+                f"A solver needs an rtol between 0 and 1, and max_steps from 1 to {_MOST_STEPS:,}."
+            )
 
 
 class Dosing(NamedTuple):

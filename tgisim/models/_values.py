@@ -47,7 +47,7 @@ class Value(eqx.Module):
     ) -> None:
         try:
             self.value = math.nan if value == "auto" else float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InputError(f'Expected a number or "auto", not {value!r}.') from None
         self.fixed, self.lower, self.upper = fixed, lower, upper
         self.shared, self.note = shared, note

@@ -14,8 +14,8 @@ from tgisim.plots.style import GREY, Plot, colour, styled
 
 _LABELS = {
     "survival": "Survival",
-    "scanned": "Share scanned later",
-    "below_loq": "Share under the limit",
+    "scanned": "Share of patients with a later scan",
+    "below_loq": "Share of scans under the limit\nof quantification",
 }
 _DOTS: Any = {"linestyle": "", "marker": ".", "alpha": 0.35, "markersize": 4, "rasterized": True}
 _MOST_PAIRS = 12
@@ -39,7 +39,8 @@ def visual_check(table: pd.DataFrame, time_unit: str, corrected: bool) -> Plot:
         rows = alike[alike["stratum"] == stratum]
         panel.set_visible(bool(len(rows)))
         for quantity, own in rows.groupby("quantity", sort=False):
-            shade = colour(0 if kind != "size" or quantity == "size_p50" else 5)
+            outer = kind == "size" and quantity != "size_p50"
+            shade = colour(5 if outer else 0)
             panel.fill_between(
                 own["time"], own["lower"], own["upper"], color=shade, alpha=0.3, lw=0
             )
@@ -47,13 +48,12 @@ def visual_check(table: pd.DataFrame, time_unit: str, corrected: bool) -> Plot:
             if len(own) == 1:
                 panel.vlines(own["time"], own["lower"], own["upper"], shade, alpha=0.3, linewidth=8)
             marker = "o" if len(own) < 20 else ""
-            panel.plot(
-                own["time"], own["observed"], "k", marker=marker, markersize=3, linewidth=1.2
-            )
+            line = "k--" if outer else "k-"
+            panel.plot(own["time"], own["observed"], line, marker=marker, markersize=3, lw=1.2)
             outside = own[~own["observed"].between(own["lower"], own["upper"])]
             panel.plot(outside["time"], outside["observed"], "o", color=colour(1), markersize=5)
         label = _LABELS.get(kind, f"Free of {kind.replace('_', ' ')}")
-        top = 1.02
+        top = 1.03
         if kind in ("size", "below_loq"):
             top = 1.05 * min(
                 alike[["observed", "upper"]].max().max(), 3 * alike["observed"].max() or 1
@@ -63,15 +63,19 @@ def visual_check(table: pd.DataFrame, time_unit: str, corrected: bool) -> Plot:
             label = f"{'Corrected size' if corrected else 'Size'}\n(percentiles {ranks})"
         title = ", ".join(x for x in (organ, stratum) if x and x != "all")
         panel.set(title=title, ylabel=label, xlabel=f"Time ({time_unit}s)")
-        panel.set_ylim(min(0, alike["lower"].min()), top or 1)
+        top = top or 1
+        panel.set_ylim(min(0, alike["lower"].min()) - 0.03 * top, top)
         end = alike["time"].max() or 1
         panel.set_xlim(min(0, alike["time"].min()) - 0.03 * end, 1.03 * end)
     handles = {
         "Observed": Line2D([], [], color="black"),
+        "Observed, outer percentiles": Line2D([], [], color="black", linestyle="--"),
         "Outside the band": Line2D([], [], color=colour(1), marker="o", linestyle=""),
+        "Simulated median": Line2D([], [], color=colour(0), linewidth=1),
         "Simulated 95% band": Patch(color=colour(0), alpha=0.3, linewidth=0),
     }
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=3)
+    legend: Any = {"loc": "outside upper center", "ncols": 5 if figure.get_figwidth() > 9 else 2}
+    figure.legend(handles.values(), handles.keys(), fontsize=9, **legend)
     return figure
 
 
@@ -93,6 +97,8 @@ def scan_residuals(scans: pd.DataFrame, time_unit: str) -> Plot:
         panel.plot(scans[x], scans["size"], **_DOTS)
         panel.axline((scans[x].median(),) * 2, slope=1, color=GREY, linewidth=1)
         panel.set(xlabel=names[x], ylabel="Observed size")
+        ends = [*panel.get_xlim(), *panel.get_ylim()]
+        panel.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     npde = np.sort(scans["npde"].dropna())
     normal = [NormalDist().inv_cdf((rank + 0.5) / len(npde)) for rank in range(len(npde))]
     axes[2].plot(normal, npde, **_DOTS)
@@ -124,11 +130,12 @@ def patients(
         panel.set_title(f"Patient {patient}", fontsize=9)
         panel.set_ylim(bottom=min(0, own["size"].min()))
     handles = {
+        "Observed": Line2D([], [], color=GREY, marker="o", markersize=4, ls=""),
         "Individual": Line2D([], [], color=GREY),
         "Population": Line2D([], [], color=GREY, ls=":"),
     }
     handles |= {organ: Line2D([], [], color=colour(i)) for i, organ in enumerate(organs) if organ}
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=7)
+    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=8)
     figure.supxlabel(f"Time ({time_unit}s)", fontsize=10)
     figure.supylabel("Size", fontsize=10)
     return figure
@@ -146,9 +153,8 @@ def associations(effects: pd.DataFrame, covariates: pd.DataFrame, tests: pd.Data
             _trend(panel, x, y)
         elif len(x):
             groups = {f"{k:g}" if isinstance(k, float) else k: own for k, own in y.groupby(x)}
-            panel.boxplot(
-                list(groups.values()), tick_labels=list(groups), flierprops={"markersize": 3}
-            )
+            style = {"widths": 0.5, "flierprops": {"markersize": 3}}
+            panel.boxplot(list(groups.values()), tick_labels=list(groups), **style)
             panel.axhline(0, color=GREY, linewidth=1)
             panel.tick_params("x", labelsize=8, labelrotation=30 * (sum(map(len, groups)) > 18))
         panel.set(xlabel=test.covariate, ylabel=test.estimate)
@@ -164,13 +170,21 @@ def event_residuals(events: pd.DataFrame, cumulative: pd.DataFrame, time_unit: s
     for name, left, right in zip(hazards, axes[::2], axes[1::2], strict=True):
         curve, own = (table[table["hazard"] == name] for table in (cumulative, events))
         x, y, half = curve["residual"], curve["cumulative_hazard"], 1.96 * curve["se"]
-        left.fill_between(x, y - half, y + half, step="post", alpha=0.25, linewidth=0)
+        # The last step has no width, so its band would only stretch the axis.
+        half = half.where(x < x.max(), 0)
+        left.fill_between(
+            x, (y - half).clip(lower=0), y + half, step="post", alpha=0.25, linewidth=0
+        )
         left.step(x, y, where="post")
         left.axline((0, 0), slope=1, color=GREY, linewidth=1)
-        left.set(title=name, xlabel="Cox-Snell residual", ylabel="Its cumulative hazard")
+        left.set(
+            title=name, xlabel="Cox-Snell residual", ylabel="Cumulative hazard of the residuals"
+        )
         for label, rows in (("Event", own[own["event"]]), ("Censored", own[~own["event"]])):
             right.plot(rows["time"], rows["martingale"], label=label, **_DOTS)
         right.axhline(0, color=GREY, linewidth=1)
         right.set(xlabel=f"Follow-up ({time_unit}s)", ylabel="Martingale residual")
-        right.legend(markerscale=2)
+    figure.legend(
+        *axes[1].get_legend_handles_labels(), loc="outside upper right", ncols=2, markerscale=2
+    )
     return figure

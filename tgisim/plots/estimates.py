@@ -23,7 +23,8 @@ def bootstrap(draws: pd.DataFrame, summary: pd.DataFrame, asymptotic: pd.DataFra
         panel.set_title(row.parameter, fontsize=9)
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)
-        panel.xaxis.set_major_locator(MaxNLocator(3))
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        panel.tick_params(labelsize=8)
     names = {"Estimate": "black", "Bootstrap 95%": colour(0), "Asymptotic 95%": colour(1)}
     handles = [Line2D([], [], color=shade) for shade in names.values()]
     figure.legend(handles, names, loc="outside upper center", ncols=3)
@@ -32,7 +33,7 @@ def bootstrap(draws: pd.DataFrame, summary: pd.DataFrame, asymptotic: pd.DataFra
 
 @styled
 def profiles(points: pd.DataFrame, intervals: pd.DataFrame, threshold: float) -> Plot:
-    """The root of the likelihood ratio, which is a symmetric V where Wald intervals are right."""
+    """The root of the likelihood ratio, beside the V that joins the Wald limits."""
     figure, axes = panels(len(intervals), size=(2.9, 2.3))
     for panel, row in zip(axes, intervals.itertuples(), strict=True):
         own, height = points[points["parameter"] == row.parameter], threshold**0.5
@@ -46,7 +47,8 @@ def profiles(points: pd.DataFrame, intervals: pd.DataFrame, threshold: float) ->
         panel.axhline(height, color=GREY, linewidth=1)
         panel.set_title(row.parameter, fontsize=9)
         panel.xaxis.set_major_locator(MaxNLocator(4))
-    figure.legend(axes[0].lines[:2], ["Profile", "Wald"], loc="outside upper center", ncols=2)
+    names = ["Profile", "Wald", "Level of the limits"]
+    figure.legend(axes[0].lines[:3], names, loc="outside upper center", ncols=3)
     figure.supylabel("Root of the likelihood ratio", fontsize=10)
     return figure
 
@@ -70,8 +72,10 @@ def forest(table: pd.DataFrame) -> Plot:
                 axes.plot([row.lower, row.upper], [len(labels)] * 2, color=colour(0))
                 axes.plot(row.estimate, len(labels), "s", color=colour(0), markersize=5)
                 labels.append(f"{row.covariate}: {row.contrast}")
-                interval = "" if np.isnan(row.lower) else f" ({row.lower:.3g} to {row.upper:.3g})"
-                figures.append(f"{row.estimate:.3g}{interval}")
+                estimate, lower, upper = (
+                    f"{x:#.3g}".removesuffix(".") for x in (row.estimate, row.lower, row.upper)
+                )
+                figures.append(estimate + f" ({lower} to {upper})" * (not np.isnan(row.lower)))
         ratios = part["measure"].iloc[0] != "difference"
         axes.axvline(int(ratios), color=GREY, linewidth=1)
         if ratios:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from tgisim.plots.panels import panels
@@ -52,7 +53,11 @@ def waterfall(patients: pd.DataFrame, groups: Sequence[str]) -> Plot:
         own = patients[patients["group"] == group]
         shades, width = list(own["best_response"].map(_RESPONSES)), 0.85 if len(own) < 100 else 1
         panel.bar(range(len(own)), own["best_change"], width, color=shades or None)
-        panel.set_xticks([])
+        # A bar of no height would look like a missing patient.
+        level = (own["best_change"].abs() < 1).to_numpy()
+        for place in level.nonzero()[0]:
+            panel.bar(place, 2, width, bottom=-1, color=shades[place])
+        panel.set(xticks=[], xlabel="Patients, from worst to best")
         _percent_axis(panel, group, len(own), patients["best_change"].max())
     axes[0].set_ylabel(_change_label("Best change", patients["best_change"].max()))
     seen = [name for name in _RESPONSES if name in set(patients["best_response"])]
@@ -106,9 +111,15 @@ def predictions(
             axes[1].set_ylim(0, 1.02)
         for panel in axes:
             panel.axvline(curves["landmark"].iloc[0], color=GREY, linewidth=1, linestyle="--")
-    for panel, label in zip(grid[:, 0], ("Size, if alive", "Survival"), strict=False):
+    for panel, label in zip(
+        grid[:, 0], ("Median size, if alive", "Chance of being alive"), strict=False
+    ):
         panel.set_ylabel(label)
-    if organs != [""]:
-        figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=5)
+    keys = {
+        "Scans so far": Line2D([], [], color=GREY, marker="o", markersize=4, linestyle=""),
+        "Landmark": Line2D([], [], color=GREY, linewidth=1, linestyle="--"),
+        **{organ: line for organ, line in handles.items() if organ},
+    }
+    figure.legend(keys.values(), keys.keys(), loc="outside upper center", ncols=2 * len(shown))
     figure.supxlabel(f"Time ({time_unit}s). Bands are 95% intervals.", fontsize=10)
     return figure

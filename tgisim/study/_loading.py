@@ -1,6 +1,7 @@
 """Study files: a model, a population, a design and scenarios in one TOML file."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,6 +25,10 @@ from tgisim.trial import Design
 
 STUDY_FORMAT = 1
 _MAX_BYTES = 2**20
+_MAX_DEPTH = 30
+_MAX_SCENARIOS = 10_000
+# tomllib's time and memory grow with the square of a dotted key's length.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 _BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -63,13 +68,12 @@ def load_study(source: str | os.PathLike[str]) -> Study:
     path = Path(source)
     if (path / "fit.json").is_file() or path.name == "fit.json":
         fitted = load_fit(path)
-        notes = () if fitted.converged else ("The fit did not converge.",)
         return Study(
             title=path.name,
             model=fitted.model,
             design=Design.of_trial(fitted.data),
             data=fitted.data,
-            notes=notes,
+            notes=_notes_on(fitted),
         )
     if not path.is_file():
         if str(source) not in bundled_studies():
@@ -84,12 +88,20 @@ def load_study(source: str | os.PathLike[str]) -> Study:
 def _parse(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 MiB for a study file.")
+    text, too_deep = read_text(path), f"{path} nests tables or lists more than {_MAX_DEPTH} deep."
+    if _LONG_KEY.search(text):
+        raise InputError(too_deep)
     try:
-        content = tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        if isinstance(error, InputError):
-            raise
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise InputError(too_deep) from None
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    for steps, leaf in _leaves(content, ()):
+        if len(steps) > _MAX_DEPTH:
+            raise InputError(f"{'.'.join(steps[:3])}: {too_deep}")
+        if isinstance(leaf, int) and abs(leaf) >= 2**64:
+            raise InputError(f"{'.'.join(steps)}: a whole number must fit in 64 bits.")
     if isinstance(content.get("format"), int) and content["format"] > STUDY_FORMAT:
         raise InputError(
             f"{path} has format {content['format']}, from a later tgisim. Upgrade to read it."
@@ -97,67 +109,61 @@ def _parse(path: Path) -> dict[str, Any]:
     return content
 
 
+def _leaves(content: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value and the way to it, as far as just beyond the greatest depth allowed."""
+    if len(steps) > _MAX_DEPTH or not isinstance(content, dict | list):
+        yield steps, content
+        return
+    for key, item in content.items() if isinstance(content, dict) else enumerate(content, start=1):
+        yield from _leaves(item, (*steps, str(key)))
+
+
 def _study(content: dict[str, Any], path: Path) -> Study:
     problems, folder = Problems(), path.parent
-    top = schema.StudyTable()
+    top, fitted, unit = schema.StudyTable(), None, "day"
     with problems.collect():
         top = validate(schema.StudyTable, content, "")
-    parts: dict[str, Any] = {}
-
-    def part(
-        name: str, table: Any, make: Any = lambda built: built, base: Any = None, **extra: Any
-    ) -> None:
-        if isinstance(content.get(name), dict):
-            with problems.collect():
-                built = validate(table, {**(base or {}), **content[name]}, name).build(
-                    name, **extra
-                )
-                with problems.collect(name):
-                    parts[name] = make(built)
-
-    fitted: Any = None
-    unit: Any = content.get("time_unit")
-    with problems.collect("fit"):
-        fitted = load_fit(folder / content["fit"]) if isinstance(content.get("fit"), str) else None
+    if isinstance(content.get("fit"), str):
+        with problems.collect("fit"):
+            fitted = load_fit(folder / content["fit"])
     problems.require(
         ("model" in content) != ("fit" in content), "Give a [model] table, or fit = a fit's folder."
     )
+    problems.require(
+        "design" in content or not {"fit", "population"} <= content.keys(),
+        "population: the fit's own design enrols its own patients. Add a [design] table.",
+    )
     with problems.collect("time_unit"):
-        if unit is None and "fit" not in content:
-            raise InputError('Give it at the top of the file: "day", "week", "month" or "year".')
-        unit = check_time_unit(unit or (fitted.data.time_unit if fitted else "day"))
-        if fitted and fitted.data.time_unit != unit:
-            raise InputError(f"The fit is in {fitted.data.time_unit}s.")
-    unit = unit if unit in ("day", "week", "month", "year") else "day"
+        unit = _time_unit(content, fitted)
+    parts: dict[str, Any] = {}
+
+    def part(name: str, table: Any, make: Any = lambda built: built, **extra: Any) -> None:
+        if isinstance(content.get(name), dict):
+            with problems.collect():
+                built = validate(table, content[name], name).build(name, **extra)
+                with problems.collect(name):
+                    parts[name] = make(built)
+
     part("model", schema.ModelTable, time_unit=unit)
     part("solver", schema.SolverTable, lambda built: Solver(**built))
     part("data", DataTable, lambda built: read_data(built, folder, unit))
     part("population", schema.PopulationTable, lambda built: _population(built, folder))
     own = Design.of_trial(fitted.data) if fitted else None
-    part(
-        "design",
-        schema.DesignTable,
-        population=parts.get("population", own.population if own else None),
-    )
+    pool = parts.get("population", own.population if own else None)
+    part("design", schema.DesignTable, population=pool)
     model = fitted.model if fitted else parts.get("model")
-    if model is not None:
-        part(
-            "uncertainty",
-            schema.UncertaintyTable,
-            lambda built: _draws(built, folder, model, fitted),
-        )
-    with problems.collect("grid"):
-        scenarios = _scenarios(top.scenarios, top.grid)
     design = parts.get("design", None if "design" in content else own)
+    if model is not None:
+        part("uncertainty", schema.UncertaintyTable, lambda x: _draws(x, folder, model, fitted))
+    named: dict[str, Changes] = {}
+    with problems.collect("scenarios"):
+        named = {name: _changes(table) for name, table in top.scenarios.items()}
+    with problems.collect("grid"):
+        scenarios = _crossed(named, _changes(top.grid)) if top.grid else named
     # A file with other faults still gets its scenarios checked, as far as its tables were built.
-    if (
-        problems
-        and model is not None
-        and design is not None
-        and ("population" in content) == ("population" in parts)
-    ):
+    if problems and model and design and ("population" in content) == ("population" in parts):
         with problems.collect():
-            prepare_scenarios(model, design, _scenarios(top.scenarios, {}), None)
+            prepare_scenarios(model, design, named, None)
     problems.raise_if_any()
     assert model is not None
     return Study(
@@ -171,19 +177,35 @@ def _study(content: dict[str, Any], path: Path) -> Study:
         replicates=top.replicates,
         seed=top.seed,
         route=top.route,
-        notes=tuple(top.notes),
+        notes=(*top.notes, *_notes_on(fitted)),
     )
 
 
+def _notes_on(fitted: Fit | None) -> tuple[str, ...]:
+    return () if fitted is None or fitted.converged else ("The fit did not converge.",)
+
+
+def _time_unit(content: dict[str, Any], fitted: Fit | None) -> str:
+    """The file's one unit, which its model or its fit must share."""
+    if "time_unit" not in content:
+        if "fit" not in content:
+            raise InputError('Give it at the top of the file: "day", "week", "month" or "year".')
+        return fitted.data.time_unit if fitted else "day"
+    unit, model = check_time_unit(content["time_unit"]), content.get("model")
+    if fitted and fitted.data.time_unit != unit:
+        raise InputError(f"The fit is in {fitted.data.time_unit}s.")
+    if isinstance(model, dict) and check_time_unit(model.get("time_unit", unit)) != unit:
+        raise InputError(f"The file is in {unit}s, but model.time_unit is not. Use one unit.")
+    return unit
+
+
 def _population(table: dict[str, Any], folder: Path) -> pd.DataFrame:
-    if ("pool" in table) == ("covariates" in table):
-        raise InputError("Give a pool file, or covariates with their distributions.")
-    if "pool" in table:
+    if set(table) == {"pool"}:
         return read_table(folder / table["pool"])
-    pairs = {
-        tuple(map(str.strip, key.split(","))): r for key, r in table.get("correlations", {}).items()
-    }
-    return draw_population(table["covariates"], correlations=pairs)  # type: ignore[arg-type]
+    if "pool" in table or "covariates" not in table:
+        raise InputError("Give a pool file alone, or covariates with their distributions.")
+    pairs = schema.by_pair(table.get("correlations", {}))
+    return draw_population(table["covariates"], correlations=pairs)
 
 
 def _draws(
@@ -194,6 +216,8 @@ def _draws(
         raise InputError(
             "Give one of draws, standard_errors and from_fit; the last needs fit = a folder."
         )
+    if chosen != ["draws"] and table.keys() & {"parameters", "keep"}:
+        raise InputError("parameters and keep go with draws, a file.")
     if chosen == ["draws"]:
         return read_draws(folder / table["draws"], table.get("parameters"), keep=table.get("keep"))
     if chosen == ["standard_errors"]:
@@ -201,23 +225,26 @@ def _draws(
     return fitted.draws() if fitted and chosen else None
 
 
-def _scenarios(named: Mapping[str, Any], axes: Mapping[str, Any]) -> dict[str, Changes]:
-    """The named scenarios, each crossed with the grid if there is one."""
-    scenarios = {name: dict(_paths(changes)) for name, changes in named.items()}
-    for changes in (*scenarios.values(), dict(_paths(axes))):
-        if any(key in ("model", "design", "population") for key in changes):
-            raise InputError(
-                "A scenario changes parameters and parts of the design, by their own names."
-            )
-    if not axes:
-        return scenarios  # type: ignore[return-value]
-    values = dict(_paths(axes))
-    if not all(isinstance(each, list) for each in values.values()):
+def _changes(table: Mapping[str, Any]) -> dict[str, Any]:
+    changes = dict(_paths(table))
+    if changes.keys() & {"model", "design", "population"}:
+        raise InputError(
+            "A scenario changes parameters and parts of the design, by their own names."
+        )
+    return changes
+
+
+def _crossed(scenarios: Mapping[str, Changes], axes: Mapping[str, Any]) -> dict[str, Changes]:
+    """Each scenario at each point of a grid."""
+    if not all(isinstance(each, list) for each in axes.values()):
         raise InputError("Give a list of values for each key.")
+    points = grid(axes)
+    if len(scenarios) * len(points) > _MAX_SCENARIOS:
+        raise InputError(f"With the scenarios it gives more than {_MAX_SCENARIOS:,} combinations.")
     return {
         f"{name} {point}".strip(): {**changes, **more}
         for name, changes in (scenarios or {"": {}}).items()
-        for point, more in grid(values).items()
+        for point, more in points.items()
     }
 
 

@@ -1,5 +1,9 @@
 """The layout of a study file. Each table builds the library object of the same name."""
 
+# pydantic copies a mutable default.
+# ruff: noqa: RUF012
+
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
@@ -92,6 +96,8 @@ def _kinetics(
             f"They are the Python class {python}. Load this in Python, passing kinetics={python}()."
         )
     if name is None:
+        if "transits" in rest:
+            raise InputError('transits goes with name = "delayed-kill".')
         return Equations(**{"parameters": {}, "initial": {}, "derivatives": {}, **rest})
     if name == "delayed-kill" and set(rest) == {"transits"}:
         return DelayedKill(**rest)
@@ -120,6 +126,16 @@ class CovarianceTable(Table):
     matrix: list[list[float]]
 
 
+def by_pair(correlations: Mapping[str, Any]) -> dict[Any, Any]:
+    """A table whose keys are written "first,second", by pair of names."""
+    pairs = {tuple(map(str.strip, key.split(","))): value for key, value in correlations.items()}
+    if len(pairs) < len(correlations) or any(len(pair) != 2 for pair in pairs):
+        raise InputError(
+            'correlations: write each pair once, as two names and a comma, such as "growth,kill".'
+        )
+    return pairs
+
+
 def _model(
     correlations: Any = None,
     correlated: Any = (),
@@ -131,13 +147,7 @@ def _model(
         raise InputError(
             "Give error or errors, and correlations or correlated; not both of a pair."
         )
-    pairs = {
-        tuple(map(str.strip, key.split(","))): value for key, value in (correlations or {}).items()
-    }
-    if any(len(pair) != 2 for pair in pairs):
-        raise InputError(
-            'correlations: write each key as two names and a comma, such as "growth,kill".'
-        )
+    pairs = by_pair(correlations or {})
     if kinetics is None:
         raise InputError("kinetics is missing.")
     return Model(kinetics, correlations=pairs or correlated, **{"error": errors, **rest})  # type: ignore[arg-type]
@@ -227,7 +237,12 @@ class RecistTable(Table):
 
 
 def _arms(content: Any) -> Any:
-    return dict.fromkeys(map(label_text, content), 1) if isinstance(content, list) else content
+    if not isinstance(content, list):
+        return content
+    arms = dict.fromkeys((label_text(x) for x in content if isinstance(x, str | int | float)), 1)
+    if len(arms) < len(content):
+        raise ValueError("Expected a different label for each arm")
+    return arms
 
 
 class DesignTable(Table):
@@ -255,6 +270,12 @@ class DesignTable(Table):
     recist: RecistTable | None = None
 
 
+def _one_value(content: Any) -> Any:
+    if not isinstance(content, int | float | str):
+        raise ValueError("Expected a number or a label")
+    return float(content) if isinstance(content, bool) else content
+
+
 class CovariateTable(Table):
     constructor: ClassVar = Covariate
     distribution: str
@@ -265,6 +286,7 @@ class CovariateTable(Table):
     upper: float | None = None
     probability: float | None = None
     shares: dict[str, float] | None = None
+    value: Annotated[float | str | None, BeforeValidator(_one_value)] = None
 
 
 class PopulationTable(Table):

@@ -1,7 +1,7 @@
 """Tables of a file: checked against a schema, and then built into library objects."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -49,12 +49,11 @@ def validate(schema: type[Table], content: Any, place: str) -> Any:
 
 
 def _worded(fault: Any, schema: type[Table], place: str) -> str:
-    steps = [str(step + 1) if isinstance(step, int) else step for step in fault["loc"]]
-    where = ".".join(
-        [place, *steps[:-1]] if fault["type"] == "extra_forbidden" else [place, *steps]
-    ).strip(".")
+    steps = [place, *(str(step + 1) if isinstance(step, int) else step for step in fault["loc"])]
+    where = ".".join(steps).strip(".") or "The top level"
     if fault["type"] == "extra_forbidden":
-        return f"{where or 'The top level'}: {unknown('key', steps[-1], _keys_at(schema, fault['loc'][:-1]))}"
+        where = ".".join(steps[:-1]).strip(".") or "The top level"
+        return f"{where}: {unknown('key', steps[-1], _keys_at(schema, fault['loc'][:-1]))}"
     if fault["type"] == "missing":
         return f"{where} is missing."
     expected = (
@@ -64,20 +63,14 @@ def _worded(fault: Any, schema: type[Table], place: str) -> str:
     return f"{where}: {expected}, not {fault['input']!r:.80}."
 
 
-def _keys_at(schema: Any, steps: Any) -> list[str]:
-    def table_in(annotation: Any) -> Any:
-        if isinstance(annotation, type) and issubclass(annotation, Table):
-            return annotation
-        return next(filter(None, map(table_in, getattr(annotation, "__args__", ()))), None)
-
-    skip = False
-    for step in steps:
-        if not skip and step in schema.model_fields:
-            annotation = schema.model_fields[step].annotation
-            schema, skip = table_in(annotation), "dict[" in str(annotation)
-        else:
-            skip = False
-    return list(schema.model_fields)
+def _keys_at(kind: Any, steps: Sequence[Any]) -> list[str]:
+    """The keys of the table that these steps lead to, from one of this type."""
+    if get_origin(kind) in (dict, list):
+        return _keys_at(get_args(kind)[-1], steps[1:])
+    if get_origin(kind) is not None:  # Annotated, or optional.
+        return _keys_at(get_args(kind)[0], steps)
+    fields = kind.model_fields
+    return _keys_at(fields[steps[0]].annotation, steps[1:]) if steps else list(fields)
 
 
 def short_for(key: str, unless: Any = lambda content: False) -> BeforeValidator:

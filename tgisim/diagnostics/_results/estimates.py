@@ -74,7 +74,7 @@ class Bootstrap(AbstractResult):
 @final
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile(AbstractResult):
-    """Profile-likelihood `intervals` beside estimate ± z SE, and the `points` that found them."""
+    """Profile-likelihood `intervals` beside the fit's Wald intervals, and the `points` that found them."""
 
     intervals: pd.DataFrame
     points: pd.DataFrame
