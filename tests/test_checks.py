@@ -166,6 +166,35 @@ def test_bad_options_are_refused_together(joint_fit):
         check(joint_fit, by="ecog", bins=[100, 50], percentiles=[0])
     with pytest.raises(tg.InputError, match="replicates must be"):
         check(joint_fit, replicates=10**9)
+    with pytest.raises(tg.InputError, match=r"by: .* 900 groups"):
+        named = joint_fit.data.patients.assign(name=lambda table: "n" + table.index)
+        data = dataclasses.replace(joint_fit.data, patients=named)
+        check(pretend(joint_fit, joint_fit.model, data), by="name")
+    scans = joint_fit.data.scans.copy()
+    scans.loc[scans.index[-1], "time"] = 2e9
+    with pytest.raises(tg.InputError, match=r"2e\+09.* too many for memory"):
+        check(pretend(joint_fit, joint_fit.model, dataclasses.replace(joint_fit.data, scans=scans)))
+
+
+def trial_of(**columns):
+    patients = pd.DataFrame(columns).rename_axis("id").reset_index()
+    scans = patients[["id"]].merge(pd.DataFrame({"time": [0, 6], "size": [50, 30]}), how="cross")
+    return tg.read_trial(scans, patients, time_unit="week")
+
+
+def test_thirds_of_large_numbers_have_names_of_their_own():
+    look = first_look(trial_of(year=np.arange(2001, 2010)), by="year")
+    counts = {"2001 to 2003": 3, "2004 to 2006": 3, "2007 to 2009": 3}
+    assert look.patients["group"].value_counts().to_dict() == counts
+
+
+@pytest.mark.parametrize("events", [[1], [0, 0, 0], [1, 1, 1]], ids=["one", "none", "tied"])
+def test_a_first_look_at_one_patient_no_events_or_tied_events(events, tmp_path):
+    look = first_look(trial_of(time=20, event=events))
+    assert look.patients["best_change"].tolist() == [-40] * len(events)
+    assert look.survival.curves["survival"].iloc[-1] == 1 - events[0]
+    look.save(tmp_path)
+    assert "Best response of" in look._repr_html_()
 
 
 def test_the_first_look_groups_by_response_at_the_landmark():

@@ -27,25 +27,35 @@ def growing(hazard, growth=0.005):
     )
 
 
+# These kernels run once on a few numbers, so machine code that is quick to make is quickest.
+kernel = functools.partial(
+    jax.jit, static_argnums=(0, 1), compiler_options={"xla_backend_optimization_level": 0}
+)
+
+
+@kernel
+def followed(skeleton, solver, values, levels, growth, stops, since):
+    cohort = cohort_of(skeleton.fill(values[:, None, None]), {}, values.dtype)
+    parameters = {name: x + 0 * levels[None] for name, x in cohort.parameters({}).items()}
+    course = cohort.course({**parameters, "growth": growth[None]}, solver, None)
+    return follow(course, {"death": levels}, stops, stops < np.inf, jnp.full((1, 1), 3000.0), since)
+
+
 def deaths(model, levels, scans=(), since=0.0, solver=None, growth=None):
-    """The death time at each level of the cumulative hazard, with the sizes at the scans."""
+    """The death time at each level of the cumulative hazard, with the sizes at the scans.
 
-    @jax.jit
-    def run(values, levels):
-        cohort = cohort_of(model.skeleton().fill(values[:, None, None]), {}, values.dtype)
-        parameters = {name: x + 0 * levels[None] for name, x in cohort.parameters({}).items()}
-        if growth is not None:
-            parameters["growth"] = jnp.array(growth).reshape(1, 1, -1)
-        stops = jnp.array(sorted([*scans, *model.hazards["death"].family.breaks, np.inf]))[
-            :, None, None
-        ]
-        course = cohort.course(parameters, solver or tg.Solver(), None)
-        return follow(
-            course, {"death": levels}, stops, stops < np.inf, jnp.full((1, 1), 3000.0), since
-        )
-
-    followed = run(np.float32(list(model.values.values())), np.float32([levels]))
-    return np.asarray(followed.event_times["death"][0]), followed
+    There are always 4 patients and 12 stops, so that calls with one model share a compilation.
+    """
+    stops = sorted([*scans, *model.hazards["death"].family.breaks])
+    result = followed(
+        model.skeleton(),
+        solver or tg.Solver(),
+        np.float32(list(model.values.values())),
+        *(np.resize(np.float32(x), (1, 4)) for x in (levels, growth or model.values["growth"])),
+        np.float32(stops + [np.inf] * (12 - len(stops)))[:, None, None],
+        since,
+    )
+    return np.asarray(result.event_times["death"])[0, : len(levels)], jax.device_get(result)
 
 
 def test_a_death_time_does_not_snap_to_scans():
@@ -91,12 +101,12 @@ def test_a_neighbour_that_explodes_fails_alone():
     alone = deaths(model, [1, 1], [100], solver=lean, growth=[0.005, 0.005])[1]
     beside = deaths(model, [1, 1], [100], solver=lean, growth=[0.005, 50])[1]
     assert beside.sizes[0, 0, 0, 0] == alone.sizes[0, 0, 0, 0] == pytest.approx(82.436, abs=1e-3)
-    assert beside.failed[0].tolist() == [False, True]
+    assert beside.failed[0, :2].tolist() == [False, True]
 
 
 def test_a_nan_parameter_is_a_failure_and_not_a_survivor():
     model = growing(tg.Hazard("exponential", {"rate": 0.001}, links={"size": 0.01}))
-    assert deaths(model, [1, 1], growth=[0.005, np.nan])[1].failed[0].tolist() == [False, True]
+    assert deaths(model, [1, 1], growth=[0.005, np.nan])[1].failed[0, :2].tolist() == [False, True]
 
 
 def hazard_of(distribution):
@@ -136,7 +146,7 @@ def test_each_family_and_link_against_quadrature(family, parameters, baseline, l
     )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@kernel
 def sizes(kinetics, solver, values, times, dosing=None):
     parameters = {name: jnp.full((1, 1, 1), values[name], float) for name in kinetics.parameters}
     trajectory = trajectory_of(kinetics, parameters, solver, dosing)
@@ -158,18 +168,22 @@ def test_every_exact_solution_and_the_lean_loop_solve_the_vector_field(kind):
     }
     field = jax.jit(kinetics.vector_field)
 
-    def reference(end):
+    def reference(ends):
         def change(t, y):
-            return field(max(t, 0.0), tuple(y), values, float(end > 0))
+            return field(max(t, 0.0), tuple(y), values, float(ends[-1] > 0))
 
         start = np.array(kinetics.initial_state(values), float)
-        state = integrate.solve_ivp(change, (0, end), start, rtol=1e-8, atol=1e-11).y[:, -1]
-        return float(kinetics.size(tuple(state), values))
+        solved = integrate.solve_ivp(
+            change, (0, ends[-1]), start, t_eval=ends, rtol=1e-8, atol=1e-11
+        )
+        return [float(kinetics.size(tuple(state), values)) for state in solved.y.T]
 
     with jax.enable_x64(True):
-        expected = [reference(time) for time in times]
+        expected = reference(times[:1]) + reference(times[1:])
+        # Without an exact solution, "auto" is the lean loop.
+        methods = ["auto", "lean" if isinstance(kinetics, tg.AbstractExactKinetics) else "auto"]
         auto, lean = (
-            sizes(kinetics, tg.Solver(m, rtol=1e-7), values, times) for m in ("auto", "lean")
+            jax.device_get(sizes(kinetics, tg.Solver(m, rtol=1e-7), values, times)) for m in methods
         )
     assert auto[0].tolist() == pytest.approx(expected, rel=1e-5)
     assert lean[0].tolist() == pytest.approx(expected, rel=1e-5)

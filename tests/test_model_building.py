@@ -13,6 +13,7 @@ import pytest
 from scipy import optimize, stats
 
 import tgisim as tg
+from tgisim.campaign import prepare_scenarios
 from tgisim.cli import app
 from tgisim.diagnostics import (
     bootstrap,
@@ -134,6 +135,8 @@ def test_missing_covariates_are_refused_unless_imputed(base, selection):
         select_covariates(start, CANDIDATES)
     with pytest.raises(tg.InputError, match="Did you mean 'growth'"):
         select_covariates(base, ["grwth:x"])
+    with pytest.raises(tg.InputError, match="time is an outcome"):
+        select_covariates(base, ["death:log(time)"])
     result = select_covariates(start, ["growth:decoy"], impute=True, screen=1e-6)
     assert "decoy was missing for 2 patients" in result.notes[0]
     assert result.steps["decision"].tolist() == ["screened out"]
@@ -162,6 +165,8 @@ def test_profile_limits_are_where_the_exact_likelihood_has_fallen(base):
         assert tumour_deviance([], limits.loc["sd_growth", side]) - top == pytest.approx(
             3.84, abs=0.5
         )
+    own = base.to_frame().set_index("parameter").loc[limits.index, ["lower", "upper"]]
+    np.testing.assert_allclose(limits[["wald_lower", "wald_upper"]], own)
     assert result.plot().axes
 
 
@@ -248,17 +253,69 @@ def test_predictions_are_the_conditional_normal_and_use_nothing_later(base):
         predict_patients(base, patients=TABLE.index[TABLE["event"]][:1])
 
 
-def test_landmark_scores_are_the_plain_ones_without_censoring(base):
-    row = score_predictions(base, landmarks=[3], horizon=10, draws=20).iloc[0]
-    died = TABLE.query("time > 3")["time"] <= 13
-    risk = 1 - np.exp(-10 * base.model.values["death_rate"])
-    assert (row["at_risk"], row["deaths"]) == (len(died), died.sum())
-    assert row["brier"] == pytest.approx(((died - risk) ** 2).mean(), rel=1e-4)
-    assert row["brier_null"] == pytest.approx(died.var(ddof=0))
-    assert row["auc"] == pytest.approx(0.5)
+def weighted_scores(time, event, risk, horizon):
+    """Graf's Brier score and Uno's AUC, pair by pair. At one time, deaths come before losses."""
+
+    def still_followed(losses):
+        counts = [((time == t) & ~event).sum() for t in losses]
+        return np.prod(
+            [1 - n / (n + (time > t).sum()) for t, n in zip(losses, counts, strict=True)]
+        )
+
+    losses, cases, controls = np.unique(time[~event]), event & (time <= horizon), time > horizon
+    weights = np.array([1 / still_followed(losses[losses < t]) for t in time[cases]])
+    control_weight = 1 / still_followed(losses[losses <= horizon])
+
+    def brier(risk):
+        errors = weights @ (1 - risk[cases]) ** 2 + control_weight * (risk[controls] ** 2).sum()
+        return errors / len(time)
+
+    ordered = (1 + np.sign(risk[cases, None] - risk[controls])).mean(axis=1) / 2
+    curve = stats.ecdf(stats.CensoredData.right_censored(time, ~event))
+    observed = float(curve.cdf.evaluate(horizon))
+    return {
+        "at_risk": len(time),
+        "deaths": cases.sum(),
+        "auc": weights @ ordered / weights.sum() if cases.any() else np.nan,
+        "brier": brier(risk),
+        "brier_null": brier(np.full(len(time), observed)),
+        "observed": observed,
+        "predicted": risk.mean(),
+    }
 
 
-def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("follow_up", ["complete", "censored", "tied", "one time", "no deaths"])
+def test_landmark_scores_are_weighted_for_censoring(base, follow_up):
+    effects = [tg.Effect("floor(2 * x)", 0.2), tg.Effect("site", 0.9, level="liver")]
+    hazards = {"death": tg.Hazard("exponential", {"rate": 0.06}, effects=effects)}
+    fit = dataclasses.replace(base, model=base.model.replace(hazards=hazards))
+    # Only what follows the landmark differs, so the cases share a compilation.
+    time, event, later = TABLE["time"], TABLE["event"], TABLE["time"] > 3
+    if follow_up != "complete":
+        lost = 3 + np.random.default_rng(1).exponential(12, N)
+        time, event = np.minimum(time, lost), event & (time <= lost)
+    time = {"tied": np.ceil(time), "one time": time.mask(event, 8)}.get(follow_up, time)
+    patients = TABLE.assign(
+        time=time.where(later, TABLE["time"]), event=event & (follow_up != "no deaths")
+    )
+    data = dataclasses.replace(DATA, patients=patients)
+
+    row = score_predictions(fit, data, landmarks=[3], horizon=10, draws=20).iloc[0]
+    own = patients[later]
+    rate = 0.06 * np.exp(0.2 * np.floor(2 * own["x"]) + 0.9 * (own["site"] == "liver"))
+    columns = own["time"] - 3, own["event"], 1 - np.exp(-10 * rate)
+    expected = weighted_scores(*(column.to_numpy() for column in columns), 10)
+    assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4, nan_ok=True)
+
+
+def test_too_large_a_prediction_is_refused_before_any_work(base):
+    with pytest.raises(tg.InputError, match="too many for memory"):
+        predict_patients(base, times=np.linspace(0, 20, 10**6))
+    with pytest.raises(tg.InputError, match="draws must be"):
+        score_predictions(base, landmarks=[3], horizon=10, draws=10**12)
+
+
+def test_the_commands(base, selection, tmp_path, monkeypatch):
     def run(*arguments):
         """In this process, which has the kernels already."""
         app(list(map(str, arguments)), standalone_mode=False)
@@ -270,6 +327,14 @@ def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
     table = pd.read_csv(tmp_path / "bootstrap/bootstrap.csv")
     assert list(table) == ["replicate", "converged", *base.model.values]
     assert table["replicate"].tolist() == [0, 1, 2]
+    study = tmp_path / "study.toml"
+    study.write_text('fit = "fit"\n[uncertainty]\ndraws = "bootstrap/bootstrap.csv"')
+    loaded = tg.load_study(study)
+    prepared = prepare_scenarios(loaded.model, loaded.design, None, loaded.uncertainty)["base"]
+    np.testing.assert_allclose(prepared.protocol.values, table[list(base.model.values)])
+    study.write_text('fit = "fit"\n[population]\npool = "fit/individuals.csv"')
+    with pytest.raises(tg.InputError, match=r"population: .* Add a \[design\]"):
+        tg.load_study(study)
 
     run("covariates", "fit", "--candidates", ",".join(CANDIDATES), "--screen", 1)
     assert (
@@ -281,7 +346,5 @@ def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
     run("check", "fit", "--by", "x", "--vpc-only", "--no-report")
     assert pd.read_csv(tmp_path / "check/vpc.csv")["stratum"].nunique() == 3
     assert json.loads((tmp_path / "check/check.json").read_text())["stop_at_progression"] == 0
-    assert (
-        "already holds"
-        in cli("covariates", "fit", "--candidates", "x", "--out", "fit", status=2).stderr
-    )
+    with pytest.raises(tg.InputError, match="already holds"):
+        run("covariates", "fit", "--candidates", "x", "--out", "fit")

@@ -1,12 +1,18 @@
 """Study files and models: bad input gets one message that lists every problem."""
 
+import copy
+import json
 import math
+import re
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from conftest import ROOT
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import tgisim as tg
 from tgisim.base.expressions import Expression
@@ -130,6 +136,29 @@ def test_our_own_values_are_labelled():
         ),
         (lambda: tg.Model("stgi", classes={"a": 0.7, "b": 0.7}), "more than 1"),
         (lambda: tg.Effect("age", 1, form="power"), "needs a numeric covariate and a centre"),
+        (lambda: tg.DelayedKill(transits=0), "transits must be"),
+        (lambda: tg.DelayedKill(transits=10**9), "transits must be"),
+        (lambda: tg.Model("stgi", metrics={"m": "growth * 'a'"}), "metrics.m: .* quoted text"),
+        (
+            lambda: tg.Model("stgi", covariance=(["growth", "kill"], [[2e-9, 1e-9], [0, 2e-9]])),
+            "must be symmetric",
+        ),
+        (
+            lambda: tg.Model(
+                "stgi", correlations="full", covariance=(["growth", "kill"], np.eye(2))
+            ),
+            "both a correlation and a covariance",
+        ),
+        (lambda: tg.build_model("stgi", random=["kil"]), "random: .* Did you mean 'kill'"),
+        (lambda: tg.build_model("stgi", links=["slope"]), "need a hazard"),
+        (lambda: tg.Covariate("categorical", shares={}), "add up to 1"),
+        (lambda: tg.Covariate("log-normal", median=1, sd=1, upper=0), "upper must be above 0"),
+        (lambda: tg.draw_population({"age": 60}), "constant"),
+        (lambda: tg.draw_population({"x": tg.Covariate("constant", value=1)}, n=10**12), "n must"),
+        (
+            lambda: tg.draw_population({"x": tg.Covariate("log-normal", median=1, sd=1e6)}),
+            "x has values that are not finite",
+        ),
         (lambda: tg.Design(patients=0, loss_per_year=5), "2 problems"),
         (lambda: tg.simulate(tg.Model("stgi"), tg.Design(patients=5)), "no value for baseline"),
         (lambda: tg.Scans(every=63, window=40), "under half the shortest gap"),
@@ -163,6 +192,9 @@ def test_bad_models_and_designs_name_their_fault(build, message):
         ("open('x')", "Unknown function 'open'"),
         ("1 + " * 2000 + "1", "4,000 characters"),
         ("-" * 300 + "1", "nest 100 deep"),
+        ("size" + ".a" * 1500, "is not allowed"),
+        ("0x" + "f" * 3900, "is not allowed"),
+        ("growth#2 * size", "has a # in backticks"),
     ],
 )
 def test_a_wrong_equation_is_pointed_at(derivative, message):
@@ -181,21 +213,173 @@ def test_expressions_mean_what_they_say(text, value):
     assert Expression(text).evaluate({"lambda": 3.0, "a b": 2.0}, np) == value
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(
-        st.sampled_from(
-            [*"x1.e+-*/^()<=,'[]:_ \n\0", "exp(", " in ", " if ", " else ", "lambda", "9" * 400]
-        )
-    )
+def test_names_and_labels_are_read_to_the_letter():
+    assert Expression("\u00b5g + _name_1_ + `a b`").names == ("\u00b5g", "_name_1_", "a b")
+    assert Expression(r"site == 'head\neck'").evaluate({"site": r"head\neck"}, np)
+
+
+def test_a_function_of_a_condition_has_full_precision():
+    assert Expression("exp(x > 0)").evaluate({"x": np.ones(1)}, np).item() == pytest.approx(math.e)
+
+
+def test_random_names_the_parameters_that_vary():
+    assert tg.build_model("stgi", random=["baseline", "kill"]).random_effects == [
+        "baseline",
+        "kill",
+    ]
+    assert tg.build_model("stgi", random=()).random_effects == []
+    model = tg.build_model("stein", organs=["liver", "lung"], random=["baseline", "kill_lung"])
+    assert model.random_effects == ["baseline_liver", "baseline_lung", "kill_lung"]
+
+
+def test_constant_covariates(tmp_path):
+    constants = """asian = { distribution = "constant", value = 1 }
+site = { distribution = "constant", value = "lung" } #"""
+    path = edited(tmp_path, "claret2014", ("asian = { distribution", constants))
+    pool = tg.load_study(path).design.population
+    assert pool[["asian", "site"]].drop_duplicates().to_numpy().tolist() == [[1, "lung"]]
+
+
+@pytest.mark.parametrize("limits", [(-1, 2), (0.5, None), (9, 12), (None, -9)])
+def test_a_truncated_covariate_has_the_right_quantiles_even_far_in_a_tail(limits):
+    shares, (lower, upper) = np.array([0.001, 0.3, 0.999]), limits
+    found = tg.Covariate("normal", mean=0, sd=1, lower=lower, upper=upper).quantile(shares)
+    assert found == pytest.approx(stats.truncnorm.ppf(shares, lower or -np.inf, upper or np.inf))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[model]", '[model]\ntime_unit = "week"', "model.time_unit"),
+        ('time_unit = "day"', 'time_unit = ""', "time_unit: Unknown time unit"),
+        ("[population]", '[population]\ncorrelations = { "crp,ldh" = 0.5 }', "pool file alone"),
+        ("[population]", '[uncertainty]\nkeep = "growth > 0"\n[population]', "go with draws"),
+        ("{ chemotherapy = 1, atezolizumab = 1 }", '["a", "a"]', "design.arms: .* different label"),
+        ("base = {}", "base = { model = 1 }", "^scenarios: "),
+        ("base = {}", f"base{'.a' * 100_000} = 1", "more than 30 deep"),
+        ("base = {}", f"base.kill = {'[' * 5000}{']' * 5000}", "more than 30 deep"),
+        ("base = {}", f"a = {{}}\nb = {{}}\n[grid]\nkill = {list(range(6000))}", "grid: .* 10,000"),
+    ],
+    ids=lambda text: text[:20],
 )
-def test_any_text_is_an_expression_or_a_clear_error(pieces):
+def test_nothing_in_a_file_is_passed_over_or_takes_for_ever(tmp_path, old, new, message):
+    with pytest.raises(tg.InputError, match=message):
+        tg.load_study(edited(tmp_path, "imvigor211", (old, new)))
+
+
+def quickly(examples):
+    return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
+
+
+PIECES = [
+    *"x1.e+-*/^()<>=,'\"`[]{}:_#\\ \n\0\u00b5", "exp(", "min(", "where(", " in ", " if ", " else ",
+    " and ", "not ", "lambda", "True", "None", "9" * 400,
+]  # fmt: skip
+
+
+@quickly(400)
+@given(st.lists(st.sampled_from(PIECES), max_size=12))
+def test_any_text_is_an_expression_with_a_value_or_a_clear_error(pieces):
     try:
         expression = Expression("".join(pieces))
     except tg.InputError as error:
-        assert error.problems
+        assert "expression" in str(error) or str(error).startswith("In ")
     else:
-        assert all(isinstance(name, str) for name in expression.names)
+        if not expression.has_text:
+            with np.errstate(all="ignore"):
+                value = expression.evaluate(dict.fromkeys(expression.names, np.ones(2)), np)
+            assert np.asarray(value).dtype in (float, bool)
+
+
+FORMULAS = st.recursive(
+    st.sampled_from(["x", "y", "2", "0.5"]),
+    lambda part: st.one_of(
+        st.builds("{} {} {}".format, part, st.sampled_from("+-*/"), part),
+        st.builds(
+            str.format,
+            st.sampled_from(["-{}", "({})^2", "tanh({})", "max({}, {})", "({} if {} < x else y)"]),
+            part,
+            part,
+        ),
+    ),
+    max_leaves=8,
+)
+
+
+@quickly(100)
+@given(FORMULAS)
+def test_a_formula_means_what_it_does_in_python(text):
+    variables = {"x": 1.7, "y": -0.3}
+    try:
+        expected = eval(text.replace("^", "**"), {"tanh": math.tanh, **variables})
+    except ZeroDivisionError:
+        reject()
+    with np.errstate(all="ignore"):
+        assert Expression(text).evaluate(variables, np) == pytest.approx(expected)
+
+
+DROP = object()
+ODD_VALUES = [
+    DROP, math.nan, math.inf, -math.inf, 1e308, 1e-320, 2**63 - 1, 10**400, -1, -0.5, 0, 1, 3.5, True,
+    "", "auto", "text", "1 +", "\0", [], [[]], [0], [1, "a"], [{}], {}, {"value": []}, {"": 1},
+    json.loads('{"a":' * 40 + "1" + "}" * 40), json.loads("[" * 40 + "]" * 40),
+]  # fmt: skip
+
+
+def as_toml(thing):
+    if isinstance(thing, dict):
+        return "{" + ", ".join(f"{json.dumps(k)} = {as_toml(v)}" for k, v in thing.items()) + "}"
+    if isinstance(thing, list):
+        return "[" + ", ".join(map(as_toml, thing)) + "]"
+    return repr(thing) if isinstance(thing, float) else json.dumps(thing)
+
+
+def places(tree):
+    """Every table or list in a tree, with each of its keys."""
+    for key in tree if isinstance(tree, dict) else range(len(tree)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from places(tree[key])
+
+
+def load_mutated(tree, changes, folder):
+    """Load a study with odd values in some places; it may only be refused, by place."""
+    tree = copy.deepcopy(tree)
+    for place, value in changes:
+        owner, key = (found := list(places(tree)))[place % len(found)]
+        if value is DROP:
+            del owner[key]
+        else:
+            owner[key] = copy.deepcopy(value)
+    path = folder / "mutated.toml"
+    path.write_text("".join(f"{key} = {as_toml(value)}\n" for key, value in tree.items()))
+    try:
+        return tg.load_study(path)
+    except tg.InputError as error:
+        assert re.match("|".join([*tree, "time_unit", r"Give a \[model\]"]), error.problems[0])
+        return None
+
+
+@pytest.fixture(scope="module")
+def study_trees(tmp_path_factory):
+    """The bundled studies and the manual's, and a folder with the first rows of their pools."""
+    folder, texts = tmp_path_factory.mktemp("studies"), []
+    for name in tg.bundled_studies():
+        texts.append(tg.write_study(name, folder)[0].read_text())
+    for pool in folder.glob("*.csv"):
+        pool.write_text("".join(pool.read_text().splitlines(keepends=True)[:60]))
+    texts.append((ROOT / "docs/study-files.md").read_text().split("```")[1].removeprefix("toml"))
+    return list(map(tomllib.loads, texts)), folder
+
+
+@quickly(150)
+@given(
+    st.integers(0, 5),
+    st.lists(st.tuples(st.integers(0, 999), st.sampled_from(ODD_VALUES)), min_size=1, max_size=2),
+)
+def test_a_mutated_study_loads_or_is_refused_by_place(study_trees, number, changes):
+    trees, folder = study_trees
+    assert isinstance(load_mutated(trees[number], changes, folder), tg.Study | None)
 
 
 def test_a_missing_score_is_screened_out_and_counted():

@@ -104,7 +104,7 @@ def _parse(path: Path) -> dict[str, Any]:
             raise InputError(f"{'.'.join(steps)}: a whole number must fit in 64 bits.")
     if isinstance(content.get("format"), int) and content["format"] > STUDY_FORMAT:
         raise InputError(
-            f"{path} has format {content['format']}, from a later tgisim. Upgrade to read it."
+            f"format: {path} is in format {content['format']}, from a later tgisim. Upgrade to read it."
         )
     return content
 
