@@ -33,9 +33,9 @@ TRUE = tg.Model(
 def trials():
     """Made by the trial simulator, which knows nothing of the checks' schedules and rules."""
     scans = tg.Scans(every=60, window=5, stop_at_progression=True)
-    design = tg.Design(
-        patients=6000, arms=["0", "1"], accrual=300, scans=scans, looks=tg.Cut(date=640)
-    )
+    design = tg.Design(patients=6000, arms=["0", "1"], accrual=300, scans=scans)
+    # The analysis would be much of the compilation, and only the patients are used.
+    design = design.replace(looks=tg.Cut(date=640), tests={}, quantities={})
     whole = tg.simulate(TRUE, design, replicates=1, keep_patients=True, seed=3).trial(0)
     parts = (whole.patients.iloc[number::12] for number in range(12))
     return [

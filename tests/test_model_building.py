@@ -23,6 +23,8 @@ from tgisim.diagnostics import (
     score_predictions,
     select_covariates,
 )
+from tgisim.diagnostics._bootstrap import Resampling, resampled
+from tgisim.diagnostics._prediction import _scores
 
 N, TIMES = 240, np.array([0.0, 2, 4, 6])
 DESIGN = np.column_stack([np.ones(4), TIMES])
@@ -181,8 +183,6 @@ def test_bootstrap_errors_agree_with_asymptotic_ones(base):
 
 
 def test_a_refit_is_the_maximum_of_its_stratified_resample(base):
-    from tgisim.diagnostics._bootstrap import Resampling, resampled
-
     counts = Resampling(base, TABLE["arm"].astype(int), 7, "float32").counts(1)
     again = resampled(DATA, counts).patients
     assert again["arm"].value_counts().to_dict() == {"0": 160, "1": 80}
@@ -225,10 +225,22 @@ def test_failed_refits_are_listed_and_left_out(base):
     assert 0 < len(result.draws()) == 8 - len(result.failures)
 
 
-def test_predictions_are_the_conditional_normal_and_use_nothing_later(base):
-    values, ids = base.model.values, TABLE.index[TABLE["time"] > 6][:8]
+RATES = 0.06 * np.exp(0.2 * np.floor(2 * TABLE["x"]) + 0.9 * (TABLE["site"] == "liver"))
+
+
+@pytest.fixture(scope="module")
+def prognostic(base):
+    """The fit, with a hazard that gives each patient their own of `RATES`."""
+    effects = [tg.Effect("floor(2 * x)", 0.2), tg.Effect("site", 0.9, level="liver")]
+    hazards = {"death": tg.Hazard("exponential", {"rate": 0.06}, effects=effects)}
+    levels = {**base.model.levels, "site": ["colon", "liver", "lung"]}
+    return dataclasses.replace(base, model=base.model.replace(hazards=hazards, levels=levels))
+
+
+def test_predictions_are_the_conditional_normal_and_use_nothing_later(prognostic):
+    values, ids = prognostic.model.values, TABLE.index[TABLE["time"] > 6][:8]
     options = {"landmark": 4, "patients": ids, "times": [10], "uncertainty": False}
-    result = predict_patients(base, draws=1000, **options)
+    result = predict_patients(prognostic, draws=1000, **options)
     mean = np.log(values["baseline"]) + values["growth"] * np.append(TIMES[:3], 10)
     seen = covariance_of(values["sd_baseline"], values["sd_growth"], values["error_log"])[:3, :3]
     between = values["sd_baseline"] ** 2 + 10 * TIMES[:3] * values["sd_growth"] ** 2
@@ -241,14 +253,18 @@ def test_predictions_are_the_conditional_normal_and_use_nothing_later(base):
         width = (future[f"{side}upper"] - future[f"{side}lower"]).mean()
         assert width == pytest.approx(3.92 * (variance + extra) ** 0.5, rel=0.04)
     alive = result.survival.query("time == 10")["survival"]
-    np.testing.assert_allclose(alive, np.exp(-6 * values["death_rate"]), rtol=1e-4)
+    np.testing.assert_allclose(alive, np.exp(-6 * RATES[ids]), rtol=1e-4)
     assert result.scans["time"].max() == 4
     assert result.plot().axes
     alone = tg.read_trial(
-        DATA.scans[DATA.scans["id"] == ids[0]].query("time <= 4"), time_unit="month"
+        DATA.scans[DATA.scans["id"] == ids[0]].query("time <= 4"),
+        TABLE.loc[ids[:1], ["x", "site"]].rename_axis("id").reset_index(),
+        time_unit="month",
     )
-    new = predict_patients(base, alone, times=[10], draws=200).sizes.iloc[-1]
+    new = predict_patients(prognostic, alone, times=[10], draws=200).sizes.iloc[-1]
     assert np.log(new["size"]) == pytest.approx(centre[0], abs=0.3 * variance**0.5)
+    one = predict_patients(prognostic, patients=ids[:1], times=[20], draws=200, uncertainty=True)
+    assert (one.survival["lower"] < one.survival["upper"]).iloc[-1]
     with pytest.raises(tg.InputError, match="has died"):
         predict_patients(base, patients=TABLE.index[TABLE["event"]][:1])
 
@@ -262,9 +278,10 @@ def weighted_scores(time, event, risk, horizon):
             [1 - n / (n + (time > t).sum()) for t, n in zip(losses, counts, strict=True)]
         )
 
-    losses, cases, controls = np.unique(time[~event]), event & (time <= horizon), time > horizon
+    losses, cases = np.unique(time[~event]), event & (time <= horizon)
+    controls = ~cases & (time >= horizon)
     weights = np.array([1 / still_followed(losses[losses < t]) for t in time[cases]])
-    control_weight = 1 / still_followed(losses[losses <= horizon])
+    control_weight = 1 / still_followed(losses[losses < horizon])
 
     def brier(risk):
         errors = weights @ (1 - risk[cases]) ** 2 + control_weight * (risk[controls] ** 2).sum()
@@ -285,26 +302,23 @@ def weighted_scores(time, event, risk, horizon):
 
 
 @pytest.mark.parametrize("follow_up", ["complete", "censored", "tied", "one time", "no deaths"])
-def test_landmark_scores_are_weighted_for_censoring(base, follow_up):
-    effects = [tg.Effect("floor(2 * x)", 0.2), tg.Effect("site", 0.9, level="liver")]
-    hazards = {"death": tg.Hazard("exponential", {"rate": 0.06}, effects=effects)}
-    fit = dataclasses.replace(base, model=base.model.replace(hazards=hazards))
-    # Only what follows the landmark differs, so the cases share a compilation.
-    time, event, later = TABLE["time"], TABLE["event"], TABLE["time"] > 3
+def test_landmark_scores_are_weighted_for_censoring(prognostic, follow_up):
+    later = TABLE.query("time > 3")
+    time, event = later["time"], later["event"] & (follow_up != "no deaths")
     if follow_up != "complete":
-        lost = 3 + np.random.default_rng(1).exponential(12, N)
+        lost = 3 + np.random.default_rng(1).exponential(12, len(later))
         time, event = np.minimum(time, lost), event & (time <= lost)
     time = {"tied": np.ceil(time), "one time": time.mask(event, 8)}.get(follow_up, time)
-    patients = TABLE.assign(
-        time=time.where(later, TABLE["time"]), event=event & (follow_up != "no deaths")
-    )
-    data = dataclasses.replace(DATA, patients=patients)
+    columns = [x.to_numpy() for x in (time - 3, event, 1 - np.exp(-10 * RATES[later.index]))]
+    found, expected = _scores(*columns, 10), weighted_scores(*columns, 10)
+    assert found == pytest.approx({name: expected[name] for name in found}, nan_ok=True)
 
-    row = score_predictions(fit, data, landmarks=[3], horizon=10, draws=20).iloc[0]
-    own = patients[later]
-    rate = 0.06 * np.exp(0.2 * np.floor(2 * own["x"]) + 0.9 * (own["site"] == "liver"))
-    columns = own["time"] - 3, own["event"], 1 - np.exp(-10 * rate)
-    expected = weighted_scores(*(column.to_numpy() for column in columns), 10)
+    # From end to end, on few enough patients to share the predictions' compilation.
+    patients = later.assign(time=time, event=event).head(16)
+    scans = DATA.scans[DATA.scans["id"].isin(patients.index)]
+    data = dataclasses.replace(DATA, patients=patients, scans=scans)
+    row = score_predictions(prognostic, data, landmarks=[3], horizon=10, draws=200).iloc[0]
+    expected = weighted_scores(*(x[:16] for x in columns), 10)
     assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4, nan_ok=True)
 
 

@@ -145,7 +145,7 @@ def _scores(
 ) -> dict[str, float]:
     if not (event & (time <= horizon)).any():
         # Without a case there is no AUC, and the survivors all have the same weight.
-        scores = {"auc": math.nan, "brier": np.mean(risk[time > horizon] ** 2), "brier_null": 0.0}
+        scores = {"auc": math.nan, "brier": np.mean(risk[time >= horizon] ** 2), "brier_null": 0.0}
         return {**scores, "observed": 0.0, "predicted": risk.mean()}
     sample = read_sample(
         pd.DataFrame({"time": time, "event": event, "risk": risk}), None, "time", "event"
