@@ -263,8 +263,6 @@ def test_predictions_are_the_conditional_normal_and_use_nothing_later(prognostic
     )
     new = predict_patients(prognostic, alone, times=[10], draws=200).sizes.iloc[-1]
     assert np.log(new["size"]) == pytest.approx(centre[0], abs=0.3 * variance**0.5)
-    one = predict_patients(prognostic, patients=ids[:1], times=[20], draws=200, uncertainty=True)
-    assert (one.survival["lower"] < one.survival["upper"]).iloc[-1]
     with pytest.raises(tg.InputError, match="has died"):
         predict_patients(base, patients=TABLE.index[TABLE["event"]][:1])
 
@@ -320,6 +318,12 @@ def test_landmark_scores_are_weighted_for_censoring(prognostic, follow_up):
     row = score_predictions(prognostic, data, landmarks=[3], horizon=10, draws=200).iloc[0]
     expected = weighted_scores(*(x[:16] for x in columns), 10)
     assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4, nan_ok=True)
+
+
+def test_one_patient_is_too_few_to_resample(base):
+    one = dataclasses.replace(DATA, patients=TABLE.head(1), scans=DATA.scans.query("id == '0'"))
+    with pytest.raises(tg.InputError, match="the number of patients is 1,"):
+        bootstrap(dataclasses.replace(base, data=one))
 
 
 def test_too_large_a_prediction_is_refused_before_any_work(base):

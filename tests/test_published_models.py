@@ -29,7 +29,8 @@ STRUEMPER_REFERENCE = {
 def patients_of(name, replicates, **changes):
     """Simulated patients, followed until nearly all have died."""
     study = tg.load_study(name)
-    design = study.design.replace(scans=(), follow_up=1e6, **changes)
+    # The analysis would be much of the compilation, and only the patients are used.
+    design = study.design.replace(scans=(), follow_up=1e6, quantities={}, subgroups={}, **changes)
     return tg.simulate(study.model, design, replicates=replicates, keep_patients=True).patients()
 
 

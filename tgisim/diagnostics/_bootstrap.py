@@ -95,7 +95,8 @@ def bootstrap(
         codes = pd.Series(stratum_codes(fit.data.patients, strata), fit.data.patients.index)
         problems.require(
             len(codes) >= _FEWEST_IN_A_STRATUM * codes.nunique(),
-            f"{codes.nunique():,} strata leave too few patients in each to resample. Use fewer.",
+            f"Resampling needs {_FEWEST_IN_A_STRATUM} patients a stratum on average; the number of "
+            f"patients is {len(codes):,}, and of strata {codes.nunique():,}.",
         )
     problems.raise_if_any()
     job, compiler = Resampling(fit, codes, int(seed), precision), Compiler()

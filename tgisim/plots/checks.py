@@ -74,7 +74,7 @@ def visual_check(table: pd.DataFrame, time_unit: str, corrected: bool) -> Plot:
         "Simulated median": Line2D([], [], color=colour(0), linewidth=1),
         "Simulated 95% band": Patch(color=colour(0), alpha=0.3, linewidth=0),
     }
-    legend: Any = {"loc": "outside upper center", "ncols": 5 if figure.get_figwidth() > 9 else 2}
+    legend: Any = {"loc": "outside upper center", "ncols": 5 if figure.get_figwidth() > 10 else 3}
     figure.legend(handles.values(), handles.keys(), fontsize=9, **legend)
     return figure
 

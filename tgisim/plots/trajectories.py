@@ -52,11 +52,10 @@ def waterfall(patients: pd.DataFrame, groups: Sequence[str]) -> Plot:
     for panel, group in zip(axes, groups, strict=True):
         own = patients[patients["group"] == group]
         shades, width = list(own["best_response"].map(_RESPONSES)), 0.85 if len(own) < 100 else 1
-        panel.bar(range(len(own)), own["best_change"], width, color=shades or None)
         # A bar of no height would look like a missing patient.
-        level = (own["best_change"].abs() < 1).to_numpy()
-        for place in level.nonzero()[0]:
-            panel.bar(place, 2, width, bottom=-1, color=shades[place])
+        level = own["best_change"].abs() < 1
+        heights = own["best_change"].mask(level, 2)
+        panel.bar(range(len(own)), heights, width, bottom=-1.0 * level, color=shades or None)
         panel.set(xticks=[], xlabel="Patients, from worst to best")
         _percent_axis(panel, group, len(own), patients["best_change"].max())
     axes[0].set_ylabel(_change_label("Best change", patients["best_change"].max()))

@@ -150,7 +150,7 @@ def _model(
     pairs = by_pair(correlations or {})
     if kinetics is None:
         raise InputError("kinetics is missing.")
-    return Model(kinetics, correlations=pairs or correlated, **{"error": errors, **rest})  # type: ignore[arg-type]
+    return Model(kinetics, correlations=pairs or correlated, **{"error": errors, **rest})
 
 
 class ModelTable(Table):

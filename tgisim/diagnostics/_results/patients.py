@@ -33,11 +33,15 @@ class FirstLook(AbstractResult):
         counts = ", ".join(
             f"{best.get(name, 0):,} {name}" for name in ("CR", "PR", "SD", "PD", "NE")
         )
-        return [
-            f"Best response of {len(self.patients):,} patients, without confirmation: {counts}.",
-            f"{self.patients['best_change'].isna().sum():,} lack a baseline or any later scan, so "
-            "they are not in the spider and waterfall plots.",
+        lines = [
+            f"Best response of {len(self.patients):,} patients, without confirmation: {counts}."
         ]
+        if absent := self.patients["best_change"].isna().sum():
+            lines.append(
+                f"{absent:,} lack a baseline or any later scan, so they are not in the spider and "
+                "waterfall plots."
+            )
+        return lines
 
     def details(self) -> Tables:
         return [self.baseline]
