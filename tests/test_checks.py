@@ -1,6 +1,7 @@
 """Visual predictive checks and residuals: right under the true model, and failing under wrong ones."""
 
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from scipy import stats
 
 import tgisim as tg
+from tgisim.base import runtime
 from tgisim.diagnostics import check, first_look, vpc
 from tgisim.diagnostics._replicates import replicate_trial
 from tgisim.diagnostics._residuals import distribution_errors
@@ -33,10 +35,12 @@ TRUE = tg.Model(
 def trials():
     """Made by the trial simulator, which knows nothing of the checks' schedules and rules."""
     scans = tg.Scans(every=60, window=5, stop_at_progression=True)
-    design = tg.Design(patients=6000, arms=["0", "1"], accrual=300, scans=scans)
-    # The analysis would be much of the compilation, and only the patients are used.
-    design = design.replace(looks=tg.Cut(date=640), tests={}, quantities={})
-    whole = tg.simulate(TRUE, design, replicates=1, keep_patients=True, seed=3).trial(0)
+    design = tg.Design(
+        patients=6000, arms=["0", "1"], accrual=300, scans=scans, looks=tg.Cut(date=640)
+    )
+    # Optimising this kernel would take far longer than running it.
+    with mock.patch.dict(runtime._COMPILER_OPTIONS, xla_backend_optimization_level=0):
+        whole = tg.simulate(TRUE, design, replicates=1, keep_patients=True, seed=3).trial(0)
     parts = (whole.patients.iloc[number::12] for number in range(12))
     return [
         dataclasses.replace(

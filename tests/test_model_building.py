@@ -264,7 +264,7 @@ def test_predictions_are_the_conditional_normal_and_use_nothing_later(prognostic
     new = predict_patients(prognostic, alone, times=[10], draws=200).sizes.iloc[-1]
     assert np.log(new["size"]) == pytest.approx(centre[0], abs=0.3 * variance**0.5)
     with pytest.raises(tg.InputError, match="has died"):
-        predict_patients(base, patients=TABLE.index[TABLE["event"]][:1])
+        predict_patients(prognostic, patients=TABLE.index[TABLE["event"]][:1])
 
 
 def weighted_scores(time, event, risk, horizon):
