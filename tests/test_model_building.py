@@ -13,6 +13,7 @@ import pytest
 from scipy import optimize, stats
 
 import tgisim as tg
+from tgisim.campaign import prepare_scenarios
 from tgisim.cli import app
 from tgisim.diagnostics import (
     bootstrap,
@@ -22,6 +23,8 @@ from tgisim.diagnostics import (
     score_predictions,
     select_covariates,
 )
+from tgisim.diagnostics._bootstrap import Resampling, resampled
+from tgisim.diagnostics._prediction import _scores
 
 N, TIMES = 240, np.array([0.0, 2, 4, 6])
 DESIGN = np.column_stack([np.ones(4), TIMES])
@@ -134,6 +137,8 @@ def test_missing_covariates_are_refused_unless_imputed(base, selection):
         select_covariates(start, CANDIDATES)
     with pytest.raises(tg.InputError, match="Did you mean 'growth'"):
         select_covariates(base, ["grwth:x"])
+    with pytest.raises(tg.InputError, match="time is an outcome"):
+        select_covariates(base, ["death:log(time)"])
     result = select_covariates(start, ["growth:decoy"], impute=True, screen=1e-6)
     assert "decoy was missing for 2 patients" in result.notes[0]
     assert result.steps["decision"].tolist() == ["screened out"]
@@ -162,6 +167,8 @@ def test_profile_limits_are_where_the_exact_likelihood_has_fallen(base):
         assert tumour_deviance([], limits.loc["sd_growth", side]) - top == pytest.approx(
             3.84, abs=0.5
         )
+    own = base.to_frame().set_index("parameter").loc[limits.index, ["lower", "upper"]]
+    np.testing.assert_allclose(limits[["wald_lower", "wald_upper"]], own)
     assert result.plot().axes
 
 
@@ -176,8 +183,6 @@ def test_bootstrap_errors_agree_with_asymptotic_ones(base):
 
 
 def test_a_refit_is_the_maximum_of_its_stratified_resample(base):
-    from tgisim.diagnostics._bootstrap import Resampling, resampled
-
     counts = Resampling(base, TABLE["arm"].astype(int), 7, "float32").counts(1)
     again = resampled(DATA, counts).patients
     assert again["arm"].value_counts().to_dict() == {"0": 160, "1": 80}
@@ -220,10 +225,22 @@ def test_failed_refits_are_listed_and_left_out(base):
     assert 0 < len(result.draws()) == 8 - len(result.failures)
 
 
-def test_predictions_are_the_conditional_normal_and_use_nothing_later(base):
-    values, ids = base.model.values, TABLE.index[TABLE["time"] > 6][:8]
+RATES = 0.06 * np.exp(0.2 * np.floor(2 * TABLE["x"]) + 0.9 * (TABLE["site"] == "liver"))
+
+
+@pytest.fixture(scope="module")
+def prognostic(base):
+    """The fit, with a hazard that gives each patient their own of `RATES`."""
+    effects = [tg.Effect("floor(2 * x)", 0.2), tg.Effect("site", 0.9, level="liver")]
+    hazards = {"death": tg.Hazard("exponential", {"rate": 0.06}, effects=effects)}
+    levels = {**base.model.levels, "site": ["colon", "liver", "lung"]}
+    return dataclasses.replace(base, model=base.model.replace(hazards=hazards, levels=levels))
+
+
+def test_predictions_are_the_conditional_normal_and_use_nothing_later(prognostic):
+    values, ids = prognostic.model.values, TABLE.index[TABLE["time"] > 6][:8]
     options = {"landmark": 4, "patients": ids, "times": [10], "uncertainty": False}
-    result = predict_patients(base, draws=1000, **options)
+    result = predict_patients(prognostic, draws=1000, **options)
     mean = np.log(values["baseline"]) + values["growth"] * np.append(TIMES[:3], 10)
     seen = covariance_of(values["sd_baseline"], values["sd_growth"], values["error_log"])[:3, :3]
     between = values["sd_baseline"] ** 2 + 10 * TIMES[:3] * values["sd_growth"] ** 2
@@ -236,29 +253,87 @@ def test_predictions_are_the_conditional_normal_and_use_nothing_later(base):
         width = (future[f"{side}upper"] - future[f"{side}lower"]).mean()
         assert width == pytest.approx(3.92 * (variance + extra) ** 0.5, rel=0.04)
     alive = result.survival.query("time == 10")["survival"]
-    np.testing.assert_allclose(alive, np.exp(-6 * values["death_rate"]), rtol=1e-4)
+    np.testing.assert_allclose(alive, np.exp(-6 * RATES[ids]), rtol=1e-4)
     assert result.scans["time"].max() == 4
     assert result.plot().axes
     alone = tg.read_trial(
-        DATA.scans[DATA.scans["id"] == ids[0]].query("time <= 4"), time_unit="month"
+        DATA.scans[DATA.scans["id"] == ids[0]].query("time <= 4"),
+        TABLE.loc[ids[:1], ["x", "site"]].rename_axis("id").reset_index(),
+        time_unit="month",
     )
-    new = predict_patients(base, alone, times=[10], draws=200).sizes.iloc[-1]
+    new = predict_patients(prognostic, alone, times=[10], draws=200).sizes.iloc[-1]
     assert np.log(new["size"]) == pytest.approx(centre[0], abs=0.3 * variance**0.5)
     with pytest.raises(tg.InputError, match="has died"):
-        predict_patients(base, patients=TABLE.index[TABLE["event"]][:1])
+        predict_patients(prognostic, patients=TABLE.index[TABLE["event"]][:1])
 
 
-def test_landmark_scores_are_the_plain_ones_without_censoring(base):
-    row = score_predictions(base, landmarks=[3], horizon=10, draws=20).iloc[0]
-    died = TABLE.query("time > 3")["time"] <= 13
-    risk = 1 - np.exp(-10 * base.model.values["death_rate"])
-    assert (row["at_risk"], row["deaths"]) == (len(died), died.sum())
-    assert row["brier"] == pytest.approx(((died - risk) ** 2).mean(), rel=1e-4)
-    assert row["brier_null"] == pytest.approx(died.var(ddof=0))
-    assert row["auc"] == pytest.approx(0.5)
+def weighted_scores(time, event, risk, horizon):
+    """Graf's Brier score and Uno's AUC, pair by pair. At one time, deaths come before losses."""
+
+    def still_followed(losses):
+        counts = [((time == t) & ~event).sum() for t in losses]
+        return np.prod(
+            [1 - n / (n + (time > t).sum()) for t, n in zip(losses, counts, strict=True)]
+        )
+
+    losses, cases = np.unique(time[~event]), event & (time <= horizon)
+    controls = ~cases & (time >= horizon)
+    weights = np.array([1 / still_followed(losses[losses < t]) for t in time[cases]])
+    control_weight = 1 / still_followed(losses[losses < horizon])
+
+    def brier(risk):
+        errors = weights @ (1 - risk[cases]) ** 2 + control_weight * (risk[controls] ** 2).sum()
+        return errors / len(time)
+
+    ordered = (1 + np.sign(risk[cases, None] - risk[controls])).mean(axis=1) / 2
+    curve = stats.ecdf(stats.CensoredData.right_censored(time, ~event))
+    observed = float(curve.cdf.evaluate(horizon))
+    return {
+        "at_risk": len(time),
+        "deaths": cases.sum(),
+        "auc": weights @ ordered / weights.sum() if cases.any() else np.nan,
+        "brier": brier(risk),
+        "brier_null": brier(np.full(len(time), observed)),
+        "observed": observed,
+        "predicted": risk.mean(),
+    }
 
 
-def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("follow_up", ["complete", "censored", "tied", "one time", "no deaths"])
+def test_landmark_scores_are_weighted_for_censoring(prognostic, follow_up):
+    later = TABLE.query("time > 3")
+    time, event = later["time"], later["event"] & (follow_up != "no deaths")
+    if follow_up != "complete":
+        lost = 3 + np.random.default_rng(1).exponential(12, len(later))
+        time, event = np.minimum(time, lost), event & (time <= lost)
+    time = {"tied": np.ceil(time), "one time": time.mask(event, 8)}.get(follow_up, time)
+    columns = [x.to_numpy() for x in (time - 3, event, 1 - np.exp(-10 * RATES[later.index]))]
+    found, expected = _scores(*columns, 10), weighted_scores(*columns, 10)
+    assert found == pytest.approx({name: expected[name] for name in found}, nan_ok=True)
+
+    # From end to end, on few enough patients to share the predictions' compilation.
+    patients = later.assign(time=time, event=event).head(16)
+    scans = DATA.scans[DATA.scans["id"].isin(patients.index)]
+    data = dataclasses.replace(DATA, patients=patients, scans=scans)
+    row = score_predictions(prognostic, data, landmarks=[3], horizon=10, draws=200).iloc[0]
+    expected = weighted_scores(*(x[:16] for x in columns), 10)
+    assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4, nan_ok=True)
+
+
+def test_one_patient_is_too_few_to_resample(base):
+    one = dataclasses.replace(DATA, patients=TABLE.head(1), scans=DATA.scans.query("id == '0'"))
+    with pytest.raises(tg.InputError, match="the number of patients is 1,"):
+        bootstrap(dataclasses.replace(base, data=one))
+
+
+def test_too_large_a_prediction_is_refused_before_any_work(base):
+    with pytest.raises(tg.InputError, match="too many for memory"):
+        predict_patients(base, times=np.linspace(0, 20, 10**6))
+    with pytest.raises(tg.InputError, match="draws must be"):
+        score_predictions(base, landmarks=[3], horizon=10, draws=10**12)
+
+
+def test_the_commands(base, selection, tmp_path, monkeypatch):
     def run(*arguments):
         """In this process, which has the kernels already."""
         app(list(map(str, arguments)), standalone_mode=False)
@@ -270,6 +345,14 @@ def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
     table = pd.read_csv(tmp_path / "bootstrap/bootstrap.csv")
     assert list(table) == ["replicate", "converged", *base.model.values]
     assert table["replicate"].tolist() == [0, 1, 2]
+    study = tmp_path / "study.toml"
+    study.write_text('fit = "fit"\n[uncertainty]\ndraws = "bootstrap/bootstrap.csv"')
+    loaded = tg.load_study(study)
+    prepared = prepare_scenarios(loaded.model, loaded.design, None, loaded.uncertainty)["base"]
+    np.testing.assert_allclose(prepared.protocol.values, table[list(base.model.values)])
+    study.write_text('fit = "fit"\n[population]\npool = "fit/individuals.csv"')
+    with pytest.raises(tg.InputError, match=r"population: .* Add a \[design\]"):
+        tg.load_study(study)
 
     run("covariates", "fit", "--candidates", ",".join(CANDIDATES), "--screen", 1)
     assert (
@@ -281,7 +364,5 @@ def test_the_commands(base, selection, cli, tmp_path, monkeypatch):
     run("check", "fit", "--by", "x", "--vpc-only", "--no-report")
     assert pd.read_csv(tmp_path / "check/vpc.csv")["stratum"].nunique() == 3
     assert json.loads((tmp_path / "check/check.json").read_text())["stop_at_progression"] == 0
-    assert (
-        "already holds"
-        in cli("covariates", "fit", "--candidates", "x", "--out", "fit", status=2).stderr
-    )
+    with pytest.raises(tg.InputError, match="already holds"):
+        run("covariates", "fit", "--candidates", "x", "--out", "fit")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tgisim.base.errors import ResultWarning
 from tgisim.diagnostics._replicates import StopRule, replicate_trial
 from tgisim.diagnostics._residuals import diagnostics_of
-from tgisim.diagnostics._result import Check, VisualCheck
+from tgisim.diagnostics._results.checks import Check, VisualCheck
 from tgisim.diagnostics._vpc import PERCENTILES, check_request, visual_check
 from tgisim.fitting import Fit
 
@@ -56,7 +56,7 @@ def check(
         False leaves out the diagnostics.
     """
     by = (by,) if isinstance(by, str) else tuple(by)
-    check_request(fit.data.patients, by, bins, percentiles)
+    check_request(fit.data, by, bins, percentiles)
     if not fit.converged:
         warnings.warn("This checks a fit that did not converge.", ResultWarning, stacklevel=2)
     copies = replicate_trial(

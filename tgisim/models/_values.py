@@ -47,7 +47,7 @@ class Value(eqx.Module):
     ) -> None:
         try:
             self.value = math.nan if value == "auto" else float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InputError(f'Expected a number or "auto", not {value!r}.') from None
         self.fixed, self.lower, self.upper = fixed, lower, upper
         self.shared, self.note = shared, note
@@ -103,9 +103,8 @@ class Entry(NamedTuple):
         """The range that the domain and the user's bounds allow."""
         low, high, _ = _RANGES[self.domain]
         lower, upper = self.value.lower, self.value.upper
-        return low if lower is None else max(low, lower), high if upper is None else min(
-            high, upper
-        )
+        low = low if lower is None else max(low, lower)
+        return low, high if upper is None else min(high, upper)
 
 
 _RANGES = {

@@ -1,11 +1,14 @@
 """The layout of a study file. Each table builds the library object of the same name."""
 
+# pydantic copies a mutable default.
+# ruff: noqa: RUF012
+
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BeforeValidator
 
-from tgisim.base.errors import InputError, Problems, unknown
+from tgisim.base.errors import InputError
 from tgisim.data import label_text
 from tgisim.models import (
     DelayedKill,
@@ -18,93 +21,12 @@ from tgisim.models import (
     Value,
 )
 from tgisim.simulation import Accrual, Covariate, Regimen, Scans
+from tgisim.study._table import Label, Listed, Table, short_for
 from tgisim.trial import Cut, Design, Quantity, Recist, Test
-
-
-class Table(BaseModel):
-    """A table whose keys are the arguments of `constructor`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
-    constructor: ClassVar[Any] = dict
-
-    def build(self, place: str, **extra: Any) -> Any:
-        """The library object. Problems are reported together, each with its place in the file."""
-        problems, arguments = Problems(), {}
-        for name in self.model_fields_set:
-            with problems.collect():
-                arguments[name] = _built(getattr(self, name), f"{place}.{name}")
-        problems.raise_if_any()
-        with problems.collect(place):
-            return type(self).constructor(**{**arguments, **extra})
-        return problems.raise_if_any()
-
-
-def _built(content: Any, place: str) -> Any:
-    if isinstance(content, Table):
-        return content.build(place)
-    if not isinstance(content, dict | list):
-        return content
-    problems, items = Problems(), {}
-    for key, item in content.items() if isinstance(content, dict) else enumerate(content, start=1):
-        with problems.collect():
-            items[key] = _built(item, f"{place}.{key}")
-    problems.raise_if_any()
-    return items if isinstance(content, dict) else list(items.values())
-
-
-def validate(schema: type[Table], content: Any, place: str) -> Any:
-    """Check content against a schema, and word each fault for the file's author."""
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        raise InputError(*(_worded(fault, schema, place) for fault in error.errors())) from None
-
-
-def _worded(fault: Any, schema: type[Table], place: str) -> str:
-    steps = [str(step + 1) if isinstance(step, int) else step for step in fault["loc"]]
-    where = ".".join(
-        [place, *steps[:-1]] if fault["type"] == "extra_forbidden" else [place, *steps]
-    ).strip(".")
-    if fault["type"] == "extra_forbidden":
-        return f"{where or 'The top level'}: {unknown('key', steps[-1], _keys_at(schema, fault['loc'][:-1]))}"
-    if fault["type"] == "missing":
-        return f"{where} is missing."
-    expected = (
-        "Input should be a table" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
-    )
-    expected = expected.removeprefix("Value error, ").replace("Input should be", "Expected")
-    return f"{where}: {expected}, not {fault['input']!r:.80}."
-
-
-def _keys_at(schema: Any, steps: Any) -> list[str]:
-    def table_in(annotation: Any) -> Any:
-        if isinstance(annotation, type) and issubclass(annotation, Table):
-            return annotation
-        return next(filter(None, map(table_in, getattr(annotation, "__args__", ()))), None)
-
-    skip = False
-    for step in steps:
-        if not skip and step in schema.model_fields:
-            annotation = schema.model_fields[step].annotation
-            schema, skip = table_in(annotation), "dict[" in str(annotation)
-        else:
-            skip = False
-    return list(schema.model_fields)
-
-
-def _short_for(key: str, unless: Any = lambda content: False) -> BeforeValidator:
-    """Let a bare value stand for a table with this one key."""
-    return BeforeValidator(lambda c: c if isinstance(c, Mapping) and not unless(c) else {key: c})
 
 
 def _auto(content: Any) -> Any:
     return None if content == "auto" else content
-
-
-Listed = BeforeValidator(lambda content: content if isinstance(content, list) else [content])
-Label = Annotated[
-    str, BeforeValidator(lambda c: label_text(c) if isinstance(c, int | float) else c)
-]
 
 
 class ValueTable(Table):
@@ -119,7 +41,7 @@ class ValueTable(Table):
     note: str | None = None
 
 
-Number = Annotated[ValueTable, _short_for("value")]
+Number = Annotated[ValueTable, short_for("value")]
 
 
 class EffectTable(Table):
@@ -144,7 +66,7 @@ class ParameterTable(Table):
 
 
 Parameters = dict[
-    str, Annotated[ParameterTable, _short_for("typical", lambda table: "value" in table)]
+    str, Annotated[ParameterTable, short_for("typical", lambda table: "value" in table)]
 ]
 
 
@@ -174,6 +96,8 @@ def _kinetics(
             f"They are the Python class {python}. Load this in Python, passing kinetics={python}()."
         )
     if name is None:
+        if "transits" in rest:
+            raise InputError('transits goes with name = "delayed-kill".')
         return Equations(**{"parameters": {}, "initial": {}, "derivatives": {}, **rest})
     if name == "delayed-kill" and set(rest) == {"transits"}:
         return DelayedKill(**rest)
@@ -202,6 +126,16 @@ class CovarianceTable(Table):
     matrix: list[list[float]]
 
 
+def by_pair(correlations: Mapping[str, Any]) -> dict[Any, Any]:
+    """A table whose keys are written "first,second", by pair of names."""
+    pairs = {tuple(map(str.strip, key.split(","))): value for key, value in correlations.items()}
+    if len(pairs) < len(correlations) or any(len(pair) != 2 for pair in pairs):
+        raise InputError(
+            'correlations: write each pair once, as two names and a comma, such as "growth,kill".'
+        )
+    return pairs
+
+
 def _model(
     correlations: Any = None,
     correlated: Any = (),
@@ -213,21 +147,15 @@ def _model(
         raise InputError(
             "Give error or errors, and correlations or correlated; not both of a pair."
         )
-    pairs = {
-        tuple(map(str.strip, key.split(","))): value for key, value in (correlations or {}).items()
-    }
-    if any(len(pair) != 2 for pair in pairs):
-        raise InputError(
-            'correlations: write each key as two names and a comma, such as "growth,kill".'
-        )
+    pairs = by_pair(correlations or {})
     if kinetics is None:
         raise InputError("kinetics is missing.")
-    return Model(kinetics, correlations=pairs or correlated, **{"error": errors, **rest})  # type: ignore[arg-type]
+    return Model(kinetics, correlations=pairs or correlated, **{"error": errors, **rest})
 
 
 class ModelTable(Table):
     constructor: ClassVar = _model
-    kinetics: Annotated[KineticsTable, _short_for("name")] | None = None
+    kinetics: Annotated[KineticsTable, short_for("name")] | None = None
     parameters: Parameters = {}
     organs: dict[str, Parameters] = {}
     correlations: dict[str, Number] = {}
@@ -309,7 +237,12 @@ class RecistTable(Table):
 
 
 def _arms(content: Any) -> Any:
-    return dict.fromkeys(map(label_text, content), 1) if isinstance(content, list) else content
+    if not isinstance(content, list):
+        return content
+    arms = dict.fromkeys((label_text(x) for x in content if isinstance(x, str | int | float)), 1)
+    if len(arms) < len(content):
+        raise ValueError("Expected a different label for each arm")
+    return arms
 
 
 class DesignTable(Table):
@@ -321,8 +254,8 @@ class DesignTable(Table):
     randomise: bool = True
     block_strata: Annotated[list[str], Listed] = []
     block_size: int | None = None
-    accrual: Annotated[AccrualTable, _short_for("duration")] | None = None
-    scans: Annotated[ScansTable, _short_for("times")] | None = None
+    accrual: Annotated[AccrualTable, short_for("duration")] | None = None
+    scans: Annotated[ScansTable, short_for("times")] | None = None
     dosing: dict[str, RegimenTable] | None = None
     follow_up: float | Literal["observed"] | None = None
     loss_per_year: float = 0
@@ -337,6 +270,12 @@ class DesignTable(Table):
     recist: RecistTable | None = None
 
 
+def _one_value(content: Any) -> Any:
+    if not isinstance(content, int | float | str):
+        raise ValueError("Expected a number or a label")
+    return float(content) if isinstance(content, bool) else content
+
+
 class CovariateTable(Table):
     constructor: ClassVar = Covariate
     distribution: str
@@ -347,6 +286,7 @@ class CovariateTable(Table):
     upper: float | None = None
     probability: float | None = None
     shares: dict[str, float] | None = None
+    value: Annotated[float | str | None, BeforeValidator(_one_value)] = None
 
 
 class PopulationTable(Table):
