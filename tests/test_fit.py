@@ -148,6 +148,9 @@ def test_a_fit_changes_with_the_time_unit_only_as_its_units_do(tumour_fit, synth
 
 
 def test_a_saved_fit_loads_equal_and_simulates(joint_fit, tmp_path):
+    solver = tg.Solver(max_steps=99)
+    dataclasses.replace(joint_fit, solver=solver).save(tmp_path)
+    assert tg.load_fit(tmp_path).solver == tg.load_study(tmp_path).solver == solver
     joint_fit.save(tmp_path)
     loaded = tg.load_fit(tmp_path)
     assert repr(loaded) == repr(joint_fit)

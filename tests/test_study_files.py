@@ -396,3 +396,12 @@ def test_a_missing_score_is_screened_out_and_counted():
         1,
         0.25,
     )
+
+
+def test_a_pool_is_read_with_the_options_of_any_table(tmp_path):
+    text = (tg.write_study("durvalumab", tmp_path)[0]).read_text()
+    (tmp_path / "pool.csv").write_text("PDL1;ITT\n<1;Y\n12,5;Y\n40;N\n")
+    options = """file = "pool.csv", codes.PDL1 = { "<1" = 0 }, where = "ITT == 'Y'" """
+    (tmp_path / "own.toml").write_text(text.replace('"durvalumab_pool.csv"', f"{{ {options} }}"))
+    pool = tg.load_study(tmp_path / "own.toml").design.population
+    assert pool["PDL1"].astype(float).tolist() == [0, 12.5]

@@ -135,3 +135,12 @@ class Compiler:
                 self._busy -= 1
                 if self._busy == 0:
                     self.seconds += time.perf_counter() - self._since
+
+
+def run_on_cpu(
+    function: Callable[..., Any], static: Hashable, *args: Any, dtype: Any = np.float64
+) -> Any:
+    """`function(static, *args)` as NumPy arrays, for work too small to be worth a GPU."""
+    device, args = find_devices("cpu")[0], as_arrays(args, dtype)
+    with on_device(device):
+        return jax.device_get(Compiler().kernel(function, static, device, *args)(*args))

@@ -70,8 +70,13 @@ def simulate(
     with problems.collect():
         prepared = prepare_scenarios(model, design, scenarios, draws)
     problems.raise_if_any()
-    campaign = Campaign(prepared, int(seed), solver or Solver(), precision, keep_patients)
+    campaign = Campaign(prepared, int(seed), solver_for(source, solver), precision, keep_patients)
     return run_campaign(campaign, replicates, started=started, **execution)
+
+
+def solver_for(source: Model | Fit, solver: Solver | None) -> Solver:
+    """The solver that was asked for, or else the one with which the source was fitted."""
+    return solver or (source.solver if isinstance(source, Fit) else Solver())
 
 
 def resolve_source(
@@ -171,16 +176,14 @@ def _check_request(
     saved: bool,
 ) -> tuple[int, int]:
     """The range of replicates to run."""
-    problems, (index, count) = Problems(), shard or (1, 1)
+    problems = Problems()
     problems.require(
         replicates == int(replicates) and 1 <= replicates <= MAX_REPLICATES,
         f"replicates must be a whole number from 1 to {MAX_REPLICATES:,}, not {replicates}.",
     )
     problems.require(chunk is None or chunk >= 1, "chunk must be 1 or more.")
-    problems.require(
-        0 <= index <= count and 1 <= count <= max(replicates, 1),
-        f"A shard I/N needs I from 0 to N, and N from 1 to the number of replicates, not {index}/{count}.",
-    )
+    with problems.collect():
+        first, last = shard_range(replicates, shard)
     rows = (
         replicates * len(campaign.scenarios) * (campaign.capacity if campaign.keep_patients else 1)
     )
@@ -189,6 +192,16 @@ def _check_request(
         f"{rows:,} rows of results are too many for memory. Give a folder as out.",
     )
     problems.raise_if_any()
+    return first, last
+
+
+def shard_range(replicates: int, shard: tuple[int, int] | None) -> tuple[int, int]:
+    """A shard's first replicate, and the one after its last."""
+    index, count = shard or (1, 1)
+    if not (0 <= index <= count and 1 <= count <= max(replicates, 1)):
+        raise InputError(
+            f"A shard I/N needs I from 0 to N, and N from 1 to the number of replicates, not {index}/{count}."
+        )
     part = (index - 1) % count
     return int(replicates) * part // count, int(replicates) * (part + 1) // count
 

@@ -189,15 +189,13 @@ def describe(campaign: Campaign) -> tuple[dict[str, Any], dict[str, Any]]:
                 values.tobytes(), pd.DataFrame(values, columns=list(prepared.model.values))
             )
         scenarios[name] = scenario
-    solver = campaign.solver
-    method = solver.method if isinstance(solver.method, str) else f"diffrax {solver.method!r}"
     manifest = {
         "format": CAMPAIGN_FORMAT,
         "tgisim": __version__,
         "seed": int(campaign.seed),
         "precision": campaign.precision,
         "keep_patients": campaign.keep_patients,
-        "solver": {**vars(solver), "method": method},
+        "solver": plain(campaign.solver),
         "study": digest(list(scenarios.items())),
         "scenarios": scenarios,
     }

@@ -3,7 +3,9 @@
 from tgisim.design._forecast import forecast
 from tgisim.design._go_no_go import calibrate_go_rule, go_no_go
 from tgisim.design._optimise import optimise_design
-from tgisim.design._result import DesignChoice, Forecast, GoNoGo, GoRates, GoRule
+from tgisim.design._results.choice import DesignChoice
+from tgisim.design._results.forecast import Forecast
+from tgisim.design._results.go import GoNoGo, GoRates, GoRule
 from tgisim.design._size import required_size
 
 __all__ = [

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from tgisim.base.errors import InputError, unknown
-from tgisim.campaign import Campaign, prepare_scenarios, run_campaign
+from tgisim.campaign import Campaign, prepare_scenarios, run_campaign, solver_for
 from tgisim.data import TrialData
-from tgisim.design._result import Forecast
+from tgisim.design._results.forecast import Forecast
 from tgisim.fitting import DEFAULT_DRAWS, Fit, covariate_table, fit, posterior_draws
 from tgisim.models import Model, Solver
 from tgisim.survival import analyse_survival
@@ -60,7 +60,7 @@ def forecast(
     if date is None and "time" in data.patients:
         date = float((entry_dates(data) + data.patients["time"]).max())
     date = data.time_of(date or 0)
-    known, solver = as_known_at(data, date), solver or Solver()
+    known, solver = as_known_at(data, date), solver_for(source, solver)
     if len(design.arms) > 1 and not known.arms and method == "complete":
         raise InputError(
             "The patients have no column arm. For a blinded trial, give the design one arm and the "

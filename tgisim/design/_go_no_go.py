@@ -13,9 +13,9 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems
 from tgisim.base.progress import progress_bar
-from tgisim.campaign import simulate
+from tgisim.campaign import simulate, solver_for
 from tgisim.data import TrialData
-from tgisim.design._result import GoNoGo, GoRates, GoRule
+from tgisim.design._results.go import GoNoGo, GoRates, GoRule
 from tgisim.fitting import Fit, Stopping, estimate, fit, machine_for
 from tgisim.models import Effect, Model, Parameter, Value
 from tgisim.trial import Design, Test, analyse_trial, as_known_at
@@ -53,6 +53,7 @@ def go_no_go(
         raise InputError(
             "A predicted hazard ratio needs a model with a hazard of death, and a design with two arms."
         )
+    settings["solver"] = solver_for(history, settings.get("solver"))
     early = fit(_early_model(model), data, seed=seed, **settings)
     log_ratio, error = early.estimates[_RATIO], early.se[_RATIO]
     if math.isnan(error):
@@ -123,7 +124,7 @@ def calibrate_go_rule(
     early, rows = _early_model(model), []
     at_once = dataclasses.replace(data, patients=data.patients.assign(entry=0.0))
     with (
-        machine_for(seed=seed, device=device) as machine,
+        machine_for(seed=seed, device=device, solver=solver_for(history, None)) as machine,
         progress_bar("Small trials", 2 * replicates * len(plans), progress) as advance,
     ):
         for size, time in plans:

@@ -9,7 +9,7 @@ import pandas as pd
 from tgisim.base.errors import InputError, unknown
 from tgisim.base.expressions import Expression
 from tgisim.campaign import Changes, SimulatedTrials, apply_changes, grid
-from tgisim.design._result import DesignChoice
+from tgisim.design._results.choice import DesignChoice
 from tgisim.design._search import Searcher
 from tgisim.fitting import Fit
 from tgisim.models import Model

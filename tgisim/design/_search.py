@@ -14,6 +14,7 @@ from tgisim.campaign import (
     prepare_scenarios,
     resolve_source,
     run_campaign,
+    solver_for,
 )
 from tgisim.fitting import Fit
 from tgisim.models import Model, Solver
@@ -39,7 +40,7 @@ class Searcher:
         self.model, self.design, self.draws = resolve_source(source, design, uncertainty)
         self.changes, self.seed = dict(changes or {}), seed
         self._campaign = functools.partial(
-            Campaign, solver=solver or Solver(), precision=precision, keep_patients=False
+            Campaign, solver=solver_for(source, solver), precision=precision, keep_patients=False
         )
         self._execution = execution
 

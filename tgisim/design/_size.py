@@ -9,7 +9,7 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems
 from tgisim.campaign import Changes, apply_changes
-from tgisim.design._result import DesignChoice
+from tgisim.design._results.choice import DesignChoice
 from tgisim.design._search import Searcher
 from tgisim.fitting import Fit
 from tgisim.models import Model

@@ -32,11 +32,11 @@ from tgisim.campaign import (
     read_manifest,
     run_locally,
     run_on_cluster,
+    shard_range,
 )
 from tgisim.data import TrialData, stratum_codes
 from tgisim.diagnostics._results.estimates import Bootstrap
 from tgisim.fitting import Fit, Machine, Refit, Refitter, fit
-from tgisim.models import Solver
 
 Folder = str | os.PathLike[str]
 _KIND = "bootstrap"
@@ -76,7 +76,7 @@ def bootstrap(
     client
         A `distributed.Client` whose workers do the work.
     """
-    started, (index, count), problems = time.perf_counter(), shard or (1, 1), Problems()
+    started, problems = time.perf_counter(), Problems()
     strata = ("arm",) * bool(fit.data.arms) if strata is None else strata
     strata = (strata,) if isinstance(strata, str) else tuple(strata)
     problems.require(fit.converged, "A bootstrap needs a fit that converged.")
@@ -84,10 +84,8 @@ def bootstrap(
         isinstance(replicates, int | np.integer) and 1 <= replicates <= _MOST_REPLICATES,
         f"replicates must be a whole number from 1 to {_MOST_REPLICATES:,}, not {replicates}.",
     )
-    problems.require(
-        0 <= index <= count and 1 <= count <= max(replicates, 1),
-        f"A shard I/N needs I from 0 to N, and N from 1 to {replicates}, not {index}/{count}.",
-    )
+    with problems.collect():
+        first, last = shard_range(replicates, shard)
     with problems.collect():
         seed_words(seed), float_type(precision)
         slots = local_slots(find_devices("cpu" if client is not None else device), threads)
@@ -101,8 +99,7 @@ def bootstrap(
     problems.raise_if_any()
     job, compiler = Resampling(fit, codes, int(seed), precision), Compiler()
     store = _open_store(job, out, include)
-    part = (index - 1) % count
-    wanted = Unit(_KIND, replicates * part // count, replicates * (part + 1) // count)
+    wanted = Unit(_KIND, first, last)
     units = [Unit(_KIND, n, n + 1) for gap in store.cover(wanted)[1] for n in range(*gap[1:])]
     running: Any = (
         run_locally(job, units, slots, compiler)
@@ -184,7 +181,7 @@ class Resampling:
             try:
                 refitter = idle.get_nowait()
             except queue.Empty:
-                settings = float_type(self.precision), Solver(), seed_words(self.seed)
+                settings = float_type(self.precision), self.fit.solver, seed_words(self.seed)
                 refitter = Refitter(self.fit, Machine(device, *settings, compiler, map))
             order = refitter.problem.data.patients.index
             refits = [refitter.resampled(self.counts(n)[order].to_numpy(), n) for n in numbers]
@@ -199,6 +196,7 @@ class Resampling:
         """Both stages again, so that the hazards' errors allow for those of the curves."""
         settings: Any = {
             "route": self.fit.route,
+            "solver": self.fit.solver,
             "precision": self.precision,
             "device": device.platform,
         }

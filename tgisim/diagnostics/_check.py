@@ -67,6 +67,7 @@ def check(
         stop_at_progression=stop_at_progression,
         cut=cut,
         loq=loq,
+        solver=fit.solver,
     )
     visual = visual_check(copies, by, bins, prediction_corrected, percentiles)
     return Check(visual, diagnostics_of(fit, copies, seed) if residuals else None, seed)

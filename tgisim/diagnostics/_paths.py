@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from tgisim_kernels.lanes import add, spread
 
-from tgisim.base.runtime import Compiler, as_arrays, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import TrialData
 from tgisim.fitting import PosteriorDraws, covariate_table, dosing_of
 from tgisim.models import (
@@ -34,19 +34,12 @@ class Paths(NamedTuple):
     cumulative_hazards: dict[str, Any]
 
 
-def run_kernel(function: Any, static: Any, *arguments: Any, dtype: Any = np.float32) -> Any:
-    """`function(static, *arguments)` on the CPU, as NumPy arrays."""
-    device, arguments = find_devices("cpu")[0], as_arrays(arguments, dtype)
-    with on_device(device):
-        return jax.device_get(Compiler().kernel(function, static, device, *arguments)(*arguments))
-
-
 def values_of(model: Model, n_draws: int) -> np.ndarray:
     """The model's own values, as [draws, parameters]."""
     return np.tile(list(model.values.values()), (n_draws, 1))
 
 
-def typical_sizes(model: Model, data: TrialData, times: np.ndarray) -> np.ndarray:
+def typical_sizes(model: Model, solver: Solver, data: TrialData, times: np.ndarray) -> np.ndarray:
     """[times, organs, patients] sizes with no random effects, averaged over the latent classes."""
     shares = [share.value for share in model.classes.values()]
     shares = [1 - sum(shares), *shares]
@@ -54,11 +47,15 @@ def typical_sizes(model: Model, data: TrialData, times: np.ndarray) -> np.ndarra
     zero = np.zeros((len(model.organs), *classes.shape))
     typical = PosteriorDraws(classes, dict.fromkeys(varying_parameters(model), zero))
     tumour = model.replace(hazards={}, metrics={})
-    return paths_of(tumour, data, values_of(tumour, len(shares)), typical, times).sizes @ shares
+    return (
+        paths_of(tumour, solver, data, values_of(tumour, len(shares)), typical, times).sizes
+        @ shares
+    )
 
 
 def paths_of(
     model: Model,
+    solver: Solver,
     data: TrialData,
     values: np.ndarray,
     effects: PosteriorDraws,
@@ -100,7 +97,9 @@ def paths_of(
     for first in range(0, n_patients, _BLOCK):
         block = np.minimum(np.arange(first, first + _BLOCK), n_patients - 1)
         own = jax.tree.map(lambda x, block=block: x[..., block, :], patients)
-        found = run_kernel(_walk, model.skeleton(), values.T[:, None], noise, *own)
+        found = run_on_cpu(
+            _walk, (model.skeleton(), solver), values.T[:, None], noise, *own, dtype=np.float32
+        )
         parts.append(jax.tree.map(lambda x, at=places[:, block]: _at_places(x, at), found))
     return jax.tree.map(lambda *x: np.concatenate(x, axis=-2)[..., :n_patients, :], *parts)
 
@@ -110,7 +109,7 @@ def _at_places(array: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _walk(
-    skeleton: Any,
+    static: Any,
     values: Array,
     noise: Array,
     covariates: dict[str, Array],
@@ -119,9 +118,10 @@ def _walk(
     stops: Array,
     scanned: Array,
 ) -> Paths:
+    skeleton, solver = static
     cohort = cohort_of(skeleton.fill(values), covariates, values.dtype)
     parameters = spread(cohort.parameters(etas), (stops.shape[1], values.shape[-1]))
-    course = cohort.course(parameters, Solver(), dosing)
+    course = cohort.course(parameters, solver, dosing)
     error = dataclasses.replace(cohort.error, form=cohort.error.form._replace(loq=None))
 
     def step(carry: Any, stop: tuple[Array, Array]) -> tuple[Any, Paths]:

@@ -246,13 +246,13 @@ def _futures(
             raise InputError("uncertainty needs one or more draws, with no missing values.")
         places = [list(model.values).index(name) for name in table]
         values[:, places] = table.iloc[np.resize(generator.permutation(len(table)), draws)]
-    effects = posterior_draws(model, known, values, seed=seed)
+    effects = posterior_draws(model, known, values, seed=seed, solver=fit.solver)
     times = moments
     if has_links(model.hazards.values(), SCAN_LINKS):
         times = np.concatenate([moments, _scan_times(fit, known, float(moments.max()))])
     scanned = np.arange(len(times))[:, None] >= len(moments)
     noise = ndtri((generator.permutation(draws) + 0.5) / draws)
-    paths = paths_of(model, known, values, effects, times, scanned, noise)
+    paths = paths_of(model, fit.solver, known, values, effects, times, scanned, noise)
     paths = jax.tree.map(lambda x: x[: len(moments)], paths)
     hazard = paths.cumulative_hazards.get("death", 0 * paths.sizes[:, 0])
     if np.isnan(hazard).any() or np.isnan(paths.sizes).any():

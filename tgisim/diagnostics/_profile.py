@@ -49,8 +49,9 @@ def profile(
     problems.raise_if_any()
     target, points, rows = NormalDist().inv_cdf((1 + level) / 2), [], []
     settings: Any = {"seed": seed, "device": device, "precision": precision, "threads": threads}
+    settings["solver"] = fit.solver
     with (
-        machine_for(solver=None, **settings) as machine,
+        machine_for(**settings) as machine,
         progress_bar("Profiles", len(names), progress) as advance,
     ):
         submodels = Submodels(fit.model, fit.data, {}, machine)

@@ -18,8 +18,8 @@ from tgisim_kernels import draws
 
 from tgisim.base.errors import InputError, Problems, ResultWarning
 from tgisim.base.keys import seed_words
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import TrialData, find_column
-from tgisim.diagnostics._paths import run_kernel
 from tgisim.fitting import dosing_of, outcomes_of
 from tgisim.models import Dosing, Model, Solver
 from tgisim.simulation import Care, Entrants, PossibleFollowUp, live
@@ -50,6 +50,7 @@ class Replicates:
     """The observed trial and its simulated copies."""
 
     model: Model
+    solver: Solver
     data: TrialData
     schedule: Schedule
     sizes: np.ndarray
@@ -75,9 +76,10 @@ def replicate_trial(
     stop_at_progression: StopRule = "auto",
     cut: float | None = None,
     loq: float | None = None,
+    solver: Solver | None = None,
 ) -> Replicates:
     """Simulate a trial's own patients under a model."""
-    schedule, problems = schedule_of(model, data), Problems()
+    schedule, problems, solver = schedule_of(model, data), Problems(), solver or Solver()
     most = int(_MOST_SCANS / schedule.measured.size)
     problems.require(
         isinstance(replicates, int | np.integer) and _FEWEST_REPLICATES <= replicates <= most,
@@ -96,7 +98,7 @@ def replicate_trial(
     seen = _observed(model, data, schedule)
     progression = _assess(schedule, seen)[0][:, 0]
     possible, known, assumption = _possible_follow_up(model, data, progression, cut)
-    simulated, failed = _simulate(model, data, schedule, possible, known, replicates, seed)
+    simulated, failed = _simulate(model, solver, data, schedule, possible, known, replicates, seed)
     if failed.any():
         if (~failed).sum() < _FEWEST_REPLICATES:
             raise InputError(
@@ -125,6 +127,7 @@ def replicate_trial(
     assumptions = f"Simulated scans {rule} RECIST progression{origin}.", assumption
     return Replicates(
         model,
+        solver,
         data,
         schedule,
         copies.sizes,
@@ -251,6 +254,7 @@ def _possible_follow_up(
 
 def _simulate(
     model: Model,
+    solver: Solver,
     data: TrialData,
     schedule: Schedule,
     possible: pd.DataFrame,
@@ -273,9 +277,9 @@ def _simulate(
         schedule.times.T,
         jax.tree.map(np.transpose, dosing),
     )
-    static = model.skeleton(), len(design.arms), -(-replicates // 2)
+    static = model.skeleton(), solver, len(design.arms), -(-replicates // 2)
     key = seed_words(seed).view(np.int32)
-    results = run_kernel(_live, static, protocol.values[0], care, own, key)
+    results = run_on_cpu(_live, static, protocol.values[0], care, own, key, dtype=np.float32)
     copies, failed = jax.tree.map(lambda x: x[..., :replicates], results)
     sizes, taken = np.moveaxis(copies.sizes, 0, 2), np.moveaxis(copies.taken, 0, 1)
     return copies._replace(sizes=sizes, taken=taken), failed.any(axis=0)
@@ -283,7 +287,7 @@ def _simulate(
 
 def _live(static: Any, values: Array, care: Care, own: Any, seed: Array) -> tuple[_Copies, Array]:
     """One patient at a time, with the replicates as lanes, because each has their own visits."""
-    skeleton, n_arms, half = static
+    skeleton, solver, n_arms, half = static
     model = skeleton.fill(values[:, None, None])
 
     def one(patient: Any) -> Any:
@@ -301,7 +305,7 @@ def _live(static: Any, values: Array, care: Care, own: Any, seed: Array) -> tupl
             entrants,
             key,
             zero,
-            solver=Solver(),
+            solver=solver,
             n_arms=n_arms,
             with_scans=True,
         )
@@ -339,7 +343,9 @@ def _assess(schedule: Schedule, copies: _Copies) -> tuple[np.ndarray, np.ndarray
     later = np.arange(len(times))[:, None] > first
     time, event = copies.outcomes.get("new_lesion", (baseline, False))
     arguments = times[..., None], copies.taken & later[..., None], total, whole[..., None]
-    return run_kernel(_responses, None, *arguments, baseline, np.where(event, time, np.inf))
+    return run_on_cpu(
+        _responses, None, *arguments, baseline, np.where(event, time, np.inf), dtype=np.float32
+    )
 
 
 def _responses(

@@ -22,7 +22,7 @@ def diagnostics_of(fit: Fit, copies: Replicates, seed: int) -> Diagnostics:
     model, data, (times, _, cells) = fit.model, fit.data, copies.schedule
     errors = distribution_errors(copies, seed)
     tumour = model.replace(hazards={}, metrics={})
-    paths = paths_of(tumour, data, values_of(tumour, 1), _estimates(fit), times)
+    paths = paths_of(tumour, fit.solver, data, values_of(tumour, 1), _estimates(fit), times)
     size, reading = (x[..., 0][cells].astype(float) for x in paths[:2])
     observed = data.scans["size"].to_numpy()
     with np.errstate(all="ignore"):
@@ -32,7 +32,7 @@ def diagnostics_of(fit: Fit, copies: Replicates, seed: int) -> Diagnostics:
             iwres = np.log(observed / size) / np.log(reading / size)
     censored = observed < (copies.loq or -np.inf)
     scans = data.scans.assign(
-        population=typical_sizes(model, data, times)[cells],
+        population=typical_sizes(model, fit.solver, data, times)[cells],
         predicted=size,
         iwres=np.where(censored, np.nan, iwres),
         **errors,
@@ -136,8 +136,8 @@ def _event_residuals(fit: Fit, copies: Replicates, seed: int) -> pd.DataFrame:
     scans = np.where(copies.taken[..., 0], copies.schedule.times, np.inf)
     times = np.concatenate([ends, scans])
     scanned = np.arange(len(times))[:, None] >= len(ends)
-    effects = posterior_draws(model, data, values, seed=seed, device="cpu")
-    hazards = paths_of(model, data, values, effects, times, scanned).cumulative_hazards
+    effects = posterior_draws(model, data, values, seed=seed, solver=fit.solver, device="cpu")
+    hazards = paths_of(model, fit.solver, data, values, effects, times, scanned).cumulative_hazards
     parts = []
     for index, (name, (time, event)) in enumerate(copies.outcomes.items()):
         drawn, event = hazards[name][index].astype(float), event[:, 0]

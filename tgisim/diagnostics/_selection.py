@@ -123,8 +123,9 @@ def select_covariates(
         terms = [term for term in terms if term.name not in failed]
     whole = pose(with_terms(fit.model, table, terms, (), form), data).model
     settings: Any = {"seed": seed, "device": device, "precision": precision, "threads": threads}
+    settings["solver"] = fit.solver
     with (
-        machine_for(solver=None, **settings) as machine,
+        machine_for(**settings) as machine,
         progress_bar("Selecting, test", None, progress) as tick,
     ):
         absent = dict.fromkeys(whole.values.keys() - fit.model.values.keys(), 0.0)

@@ -8,9 +8,10 @@ import pandas as pd
 from jax import Array
 
 from tgisim.base.errors import InputError, Problems
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import TrialData
 from tgisim.diagnostics._groups import RESPONSE_GROUPS, groups_of
-from tgisim.diagnostics._paths import run_kernel, typical_sizes
+from tgisim.diagnostics._paths import typical_sizes
 from tgisim.diagnostics._replicates import Replicates
 from tgisim.diagnostics._results.checks import VisualCheck
 from tgisim.survival import kaplan_meier
@@ -149,7 +150,11 @@ def _size_rows(
     percentiles: Sequence[float],
 ) -> Iterator[pd.DataFrame]:
     model, (times, measured, _) = copies.model, copies.schedule
-    typical = typical_sizes(model, copies.data, times) if corrected else np.ones(measured.shape)
+    typical = (
+        typical_sizes(model, copies.solver, copies.data, times)
+        if corrected
+        else np.ones(measured.shape)
+    )
     if (typical[measured] <= 0).any():
         raise InputError("Prediction correction needs typical sizes above 0, and some are not.")
     series = {
@@ -194,7 +199,7 @@ def _event_rows(copies: Replicates, strata: dict[str, np.ndarray]) -> Iterator[p
         records = [np.take_along_axis(x, order, axis=0) for x in (time, event)]
         for stratum, members in strata.items():
             member = np.take_along_axis(members, order, axis=0)
-            curves = run_kernel(_survival, None, *records, member, grid[:, None], dtype=np.float64)
+            curves = run_on_cpu(_survival, None, *records, member, grid[:, None])
             at_risk = (time[members[:, 0], 0] >= grid[:, None]).sum(axis=1)
             quantity = "survival" if name == "death" else name
             rows = _band(curves, quantity=quantity, time=grid, stratum=stratum, n=at_risk)

@@ -1,5 +1,6 @@
 """Curves and metrics of patients whose individual parameters are known."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,19 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.models import Dosing, Model, Solver, evaluate_metrics, trajectory_of
 
 
 def metric_values(
-    model: Model, parameters: Mapping[str, np.ndarray], dosing: Dosing | None = None
+    model: Model, solver: Solver, parameters: Mapping[str, np.ndarray], dosing: Dosing | None = None
 ) -> dict[str, np.ndarray]:
     """The model's metrics, from [organs, patients] parameters that are NaN for an absent organ."""
-    return _run(_metrics, (model.kinetics, model.metrics), dict(parameters), dosing)
+    return _run(_metrics, (model.kinetics, model.metrics, solver), dict(parameters), dosing)
 
 
 def size_curves(
     model: Model,
+    solver: Solver,
     parameters: Mapping[str, np.ndarray],
     times: np.ndarray,
     dosing: Dosing | None = None,
@@ -31,30 +33,29 @@ def size_curves(
         stops = np.concatenate([stops, np.minimum(dosing.times, times.max(axis=0))])
     order = np.argsort(stops, axis=0)
     sizes = _run(
-        _sizes, model.kinetics, dict(parameters), dosing, np.take_along_axis(stops, order, axis=0)
+        _sizes,
+        (model.kinetics, dataclasses.replace(solver, rtol=min(solver.rtol, 1e-6))),
+        dict(parameters),
+        dosing,
+        np.take_along_axis(stops, order, axis=0),
     )
     return np.take_along_axis(sizes, np.argsort(order, axis=0)[: len(times), None], axis=0)
 
 
 def _run(function: Any, static: Any, *arguments: Any) -> Any:
-    device = find_devices("cpu")[0]
-    arguments = jax.tree.map(lambda x: np.asarray(x, float)[..., None], arguments)
-    with on_device(device):
-        result = Compiler().kernel(function, static, device, *arguments)(*arguments)
-        return jax.tree.map(lambda x: np.asarray(x)[..., 0], result)
+    lanes = jax.tree.map(lambda x: np.asarray(x, float)[..., None], arguments)
+    return jax.tree.map(lambda x: x[..., 0], run_on_cpu(function, static, *lanes))
 
 
 def _metrics(static: Any, parameters: dict[str, Array], dosing: Dosing | None) -> dict[str, Array]:
-    kinetics, metrics = static
+    kinetics, metrics, solver = static
     present = ~jnp.isnan(next(iter(parameters.values())))
-    trajectory = trajectory_of(kinetics, parameters, Solver(), dosing)
+    trajectory = trajectory_of(kinetics, parameters, solver, dosing)
     return evaluate_metrics(metrics, parameters, trajectory, present, dosing)
 
 
-def _sizes(
-    kinetics: Any, parameters: dict[str, Array], dosing: Dosing | None, times: Array
-) -> Array:
-    trajectory = trajectory_of(kinetics, parameters, Solver(rtol=1e-6), dosing)
+def _sizes(static: Any, parameters: dict[str, Array], dosing: Dosing | None, times: Array) -> Array:
+    trajectory = trajectory_of(static[0], parameters, static[1], dosing)
 
     def step(carry: Any, time: Array) -> Any:
         state = trajectory.advance(carry[0], carry[1], time, [])[0]

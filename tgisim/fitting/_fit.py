@@ -125,7 +125,7 @@ def fit(
         result = stage.run(problem) if route == "joint" else _in_stages(stage, problem)
     if problem.model.metrics:
         parameters = parameter_arrays(result.model, result.individuals)
-        metrics = metric_values(result.model, parameters, dosing_of(problem.data))
+        metrics = metric_values(result.model, result.solver, parameters, dosing_of(problem.data))
         result = dataclasses.replace(result, individuals=result.individuals.assign(**metrics))
     compiling = machine.compiler.seconds
     running = time.perf_counter() - started - compiling
@@ -218,6 +218,7 @@ class _Stage:
             route="joint",
             standard_errors=method,
             notes=notes,
+            solver=self.machine.solver,
             seed=self.seed,
             device=self.machine.device.device_kind,
             seconds={},

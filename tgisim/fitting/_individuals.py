@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tgisim_kernels.matrices import apply, multiply, outer, transpose
 
-from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.fitting._group import Copies
 from tgisim.fitting._kernel import effect_names
 from tgisim.fitting._marginal import Evaluation, Marginal
@@ -69,11 +69,8 @@ def individual_parameters(
     model: Model, covariates: dict[str, np.ndarray], etas: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Parameters as [organs, patients, draws], from random effects of that shape."""
-    device = find_devices("cpu")[0]
-    arguments = np.array(list(model.values.values())), covariates, etas
-    with on_device(device):
-        kernel = Compiler().kernel(_parameters, model.skeleton(), device, *arguments)
-        return jax.device_get(kernel(*arguments))
+    values = np.array(list(model.values.values()))
+    return run_on_cpu(_parameters, model.skeleton(), values, covariates, etas)
 
 
 def _parameters(skeleton: Any, values: Any, covariates: Any, etas: Any) -> Any:

@@ -20,7 +20,7 @@ from tgisim.fitting._curves import size_curves
 from tgisim.fitting._timeline import dosing_of
 from tgisim.fitting._uncertainty import DEFAULT_DRAWS, draw_parameters, space_around
 from tgisim.io import claim_folder, write_csv, write_json
-from tgisim.models import Model
+from tgisim.models import Model, Solver
 
 FIT_FORMAT = 1
 _Z_95 = 1.959963984540054
@@ -66,6 +66,8 @@ class Fit:
     individuals
         By patient: parameters with 95% limits, random effects with their posterior SDs, class
         probabilities and metrics.
+    solver
+        Checks, refits and simulations of the fit use it too.
     """
 
     model: Model
@@ -80,6 +82,7 @@ class Fit:
     route: str
     standard_errors: str
     notes: tuple[str, ...]
+    solver: Solver
     seed: int
     device: str
     seconds: Mapping[str, float]
@@ -214,7 +217,11 @@ class Fit:
         grid = np.zeros((place.max() + 1, len(patients)))
         grid[place, patient] = rows["time"]
         sizes = size_curves(
-            self.model, parameter_arrays(self.model, self.individuals), grid, dosing_of(self.data)
+            self.model,
+            self.solver,
+            parameter_arrays(self.model, self.individuals),
+            grid,
+            dosing_of(self.data),
         )
         organ = pd.Index(organs).get_indexer(rows["organ"]) if organs else 0
         return rows.assign(predicted=sizes[place, organ, patient])

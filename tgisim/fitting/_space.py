@@ -10,7 +10,7 @@ import numpy as np
 from tgisim.base.errors import Problems
 from tgisim.fitting._curves import metric_values
 from tgisim.fitting._problem import Problem
-from tgisim.models import Entry
+from tgisim.models import Entry, Solver
 
 _LIMITS = {"real": math.inf, "positive": math.inf, "share": 9.0, "correlation": 3.0}
 # A spread or an error this far under its usual size is 0 for every purpose.
@@ -199,7 +199,9 @@ def _likely_metrics(problem: Problem, start: dict[str, float]) -> dict[str, np.n
     parameters = {
         n: np.array([likely(n, organ) for organ in model.organs]) for n in model.kinetics.parameters
     }
-    return {name: np.nan_to_num(x) for name, x in metric_values(model, parameters).items()}
+    return {
+        name: np.nan_to_num(x) for name, x in metric_values(model, Solver(), parameters).items()
+    }
 
 
 def _guess(entry: Entry, scale: float, problem: Problem) -> float:

@@ -12,6 +12,7 @@ from tgisim_kernels.quadrature import Panel
 from tgisim_kernels.special import TINY, capped_exp
 
 from tgisim.base.errors import InputError, unknown
+from tgisim.data import PROGRESSION_MM, PROGRESSION_RATIO
 from tgisim.models._effects import Effect, effect_entries
 from tgisim.models._families import FAMILIES, AbstractFamily, PiecewiseFamily
 from tgisim.models._parameters import Parameter, ParameterLike, complete_parameters
@@ -104,7 +105,7 @@ class Progression(NamedTuple):
         With `smooth` the step is spread over about 1% of the threshold, so that a likelihood's
         gradient can see it.
         """
-        threshold = jnp.maximum(1.2 * self.nadir, self.nadir + 5)
+        threshold = jnp.maximum(PROGRESSION_RATIO * self.nadir, self.nadir + PROGRESSION_MM)
         if smooth:
             progressed = jax.nn.sigmoid(200 * (size / threshold - 1))
         else:

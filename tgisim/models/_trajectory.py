@@ -1,7 +1,7 @@
 """A tumour's size over time, from an exact solution or from an ODE solver."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, final
 
@@ -14,6 +14,7 @@ from tgisim_kernels.lanes import add, over_lanes, spread
 from tgisim_kernels.special import TINY
 
 from tgisim.base.errors import InputError, unknown
+from tgisim.base.plain import plain
 from tgisim.models._kinetics import AbstractExactKinetics, AbstractKinetics, Params, State
 
 _LIBRARY_SOLVERS = {"tsit5": "Tsit5", "dopri8": "Dopri8", "kvaerno5": "Kvaerno5"}
@@ -49,6 +50,18 @@ class Solver:
             raise InputError(
                 f"A solver needs an rtol between 0 and 1, and max_steps from 1 to {_MOST_STEPS:,}."
             )
+
+    @staticmethod
+    def from_plain(content: Mapping[str, Any]) -> "Solver":
+        """Undo `plain`. A solver that was an object is not saved; it changes results only within rtol."""
+        unsaved = content["method"].startswith("diffrax")
+        return Solver(**{**content, "method": "auto" if unsaved else content["method"]})
+
+
+@plain.register
+def _plain_solver(solver: Solver) -> dict[str, Any]:
+    named = isinstance(solver.method, str)
+    return {**vars(solver), "method": solver.method if named else f"diffrax {solver.method!r}"}
 
 
 class Dosing(NamedTuple):

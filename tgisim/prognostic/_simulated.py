@@ -63,7 +63,7 @@ def simulate_hyperprogression(
         dosing = jax.tree.map(
             lambda x, arm=arm: np.asarray(x)[:, arm], prepared.protocol.care.dosing
         )
-        true = size_curves(model, parameters, times, dosing)
+        true = size_curves(model, trials.campaign.solver, parameters, times, dosing)
         present = ~np.isnan(next(iter(parameters.values())))
         steady = true.copy()
         with np.errstate(all="ignore"):

@@ -74,7 +74,7 @@ class Accrual:
         problems, rates = Problems(), self.rates or (1.0,)
         problems.require(self.duration is not None or self.rates, "Give a duration, or rates.")
         problems.require(
-            self.duration is None or 0 <= self.duration < math.inf, "duration must be 0 or more."
+            self.duration is None or 0 <= self.duration < 1e12, "duration must be from 0 to 1e12."
         )
         problems.require(
             all(0 <= rate < math.inf for rate in rates) and rates[-1] > 0,
@@ -160,7 +160,7 @@ class Scans:
         """The planned times of the scans that may fall within a horizon."""
         horizon = min(horizon + self.window, self.until or math.inf) * (1 + 1e-9)
         last = self.times[-1] if self.times else 0.0
-        n_more = 0 if self.every is None else max(int((horizon - last) / self.every), 0)
+        n_more = 0 if self.every is None else int(np.clip((horizon - last) / self.every, 0, 1e9))
         if len(self.times) + n_more > MAX_SCANS:
             raise InputError(
                 f"The design has {len(self.times) + n_more:,} scans a patient; the limit is "

@@ -47,12 +47,17 @@ class DataTable(Table):
     encoding: str | None = None
 
 
+def input_of(table: dict[str, Any], folder: Path) -> Input:
+    """The `Input` that an `InputTable` stands for."""
+    options = dict(table)
+    return Input(folder / options.pop("file").replace("\\", "/"), **options)
+
+
 def read_data(table: dict[str, Any], folder: Path, time_unit: str) -> TrialData:
     """The trial that the table names. Paths count from the study file's folder."""
     arguments = dict(table)
     total = arguments.pop("total_size", False)
     for name in set(_TABLES) & set(table):
-        options = dict(table[name])
-        arguments[name] = Input(folder / options.pop("file").replace("\\", "/"), **options)
+        arguments[name] = input_of(table[name], folder)
     data = read_trial(**arguments, time_unit=time_unit)
     return data.total_size() if total else data

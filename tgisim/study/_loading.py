@@ -10,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, unknown
-from tgisim.campaign import Changes, grid, prepare_scenarios
+from tgisim.campaign import MAX_SCENARIOS, Changes, grid, prepare_scenarios
 from tgisim.data import check_time_unit
 from tgisim.fitting import Fit, draw_parameters
 from tgisim.io import read_draws, read_table, read_text, write_text
 from tgisim.models import Model, Solver
 from tgisim.simulation import draw_population
 from tgisim.study import _schema as schema
-from tgisim.study._data import DataTable, read_data
+from tgisim.study._data import DataTable, input_of, read_data
 from tgisim.study._saved import load_fit
 from tgisim.study._study import Study
 from tgisim.study._table import validate
@@ -26,7 +26,6 @@ from tgisim.trial import Design
 STUDY_FORMAT = 1
 _MAX_BYTES = 2**20
 _MAX_DEPTH = 30
-_MAX_SCENARIOS = 10_000
 # tomllib's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 _BUNDLED = Path(__file__).parent / "bundled"
@@ -73,6 +72,7 @@ def load_study(source: str | os.PathLike[str]) -> Study:
             model=fitted.model,
             design=Design.of_trial(fitted.data),
             data=fitted.data,
+            solver=fitted.solver,
             notes=_notes_on(fitted),
         )
     if not path.is_file():
@@ -173,7 +173,7 @@ def _study(content: dict[str, Any], path: Path) -> Study:
         scenarios=scenarios,
         uncertainty=parts.get("uncertainty"),
         data=parts.get("data", fitted.data if fitted else None),
-        solver=parts.get("solver", Solver()),
+        solver=parts.get("solver", fitted.solver if fitted else Solver()),
         replicates=top.replicates,
         seed=top.seed,
         route=top.route,
@@ -201,7 +201,7 @@ def _time_unit(content: dict[str, Any], fitted: Fit | None) -> str:
 
 def _population(table: dict[str, Any], folder: Path) -> pd.DataFrame:
     if set(table) == {"pool"}:
-        return read_table(folder / table["pool"])
+        return read_table(input_of(table["pool"], folder))
     if "pool" in table or "covariates" not in table:
         raise InputError("Give a pool file alone, or covariates with their distributions.")
     pairs = schema.by_pair(table.get("correlations", {}))
@@ -239,8 +239,8 @@ def _crossed(scenarios: Mapping[str, Changes], axes: Mapping[str, Any]) -> dict[
     if not all(isinstance(each, list) for each in axes.values()):
         raise InputError("Give a list of values for each key.")
     points = grid(axes)
-    if len(scenarios) * len(points) > _MAX_SCENARIOS:
-        raise InputError(f"With the scenarios it gives more than {_MAX_SCENARIOS:,} combinations.")
+    if len(scenarios) * len(points) > MAX_SCENARIOS:
+        raise InputError(f"With the scenarios it gives more than {MAX_SCENARIOS:,} combinations.")
     return {
         f"{name} {point}".strip(): {**changes, **more}
         for name, changes in (scenarios or {"": {}}).items()

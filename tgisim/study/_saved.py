@@ -51,6 +51,7 @@ def load_fit(folder: Folder, *, kinetics: AbstractKinetics | None = None) -> Fit
             model=_model(saved["model"], kinetics),
             data=TrialData(**tables, arms=tuple(data["arms"]), time_unit=data["time_unit"]),
             problem=saved.get("problem"),
+            solver=Solver.from_plain(saved["solver"]),
             **{name: table_from_plain(saved[name]) for name in ("covariance", "individuals")},
             **{
                 n: math.nan if saved[n] is None else saved[n]
@@ -87,11 +88,7 @@ def load_campaign(folder: Folder, *, kinetics: AbstractKinetics | None = None) -
             )
             values = None if draws is None else draws.to_numpy()
             scenarios[name] = prepare(_model(scenario["model"], kinetics), design, values)
-        solver = manifest["solver"]
-        # A solver that was passed as an object is not saved; it changes results only within rtol.
-        solver = Solver(
-            **{**solver, "method": "auto"} if solver["method"].startswith("diffrax") else solver
-        )
+        solver = Solver.from_plain(manifest["solver"])
         campaign = Campaign(
             scenarios, manifest["seed"], solver, manifest["precision"], manifest["keep_patients"]
         )

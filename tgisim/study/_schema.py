@@ -21,6 +21,7 @@ from tgisim.models import (
     Value,
 )
 from tgisim.simulation import Accrual, Covariate, Regimen, Scans
+from tgisim.study._data import File
 from tgisim.study._table import Label, Listed, Table, short_for
 from tgisim.trial import Cut, Design, Quantity, Recist, Test
 
@@ -290,7 +291,7 @@ class CovariateTable(Table):
 
 
 class PopulationTable(Table):
-    pool: str | None = None
+    pool: File | None = None
     covariates: dict[str, CovariateTable] = {}
     correlations: dict[str, float] = {}
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import Patients
 from tgisim.survival._analysis import analyse_survival
 from tgisim.survival._kaplan_meier import kaplan_meier
@@ -28,13 +28,10 @@ def survival_in_groups(
     spare = max(1024, 1 << (len(time) - 1).bit_length()) - len(time)
     time, event = (np.pad(x[order], (0, spare))[:, None] for x in (time.astype(float), event))
     members = np.pad(members[order], ((0, spare), (0, -n_groups % _LANES)))
-    device, parts = find_devices("cpu")[0], []
-    with on_device(device):
-        for start in range(0, n_groups, _LANES):
-            arguments = (time, event, members[:, start : start + _LANES], np.array(float(at)))
-            parts.append(
-                jax.device_get(Compiler().kernel(_at, None, device, *arguments)(*arguments))
-            )
+    parts = [
+        run_on_cpu(_at, None, time, event, members[:, start : start + _LANES], float(at))
+        for start in range(0, n_groups, _LANES)
+    ]
     survival, variance = np.concatenate(parts, axis=1)[:, :n_groups]
     return survival, variance
 

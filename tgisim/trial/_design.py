@@ -170,6 +170,11 @@ class Design:
             0 <= self.loss_per_year < 1,
             f"loss_per_year must be a share from 0 up to 1, such as 0.05, not {self.loss_per_year}.",
         )
+        rules = (*self.strata, *self.block_strata, *self.subgroups.values())
+        problems.require(
+            all(isinstance(rule, str) for rule in rules) and isinstance(self.eligible, str | None),
+            "eligible, strata and subgroups must be columns or expressions, as text.",
+        )
         problems.require(0 < self.alpha < 0.5, "alpha is one-sided, and must be between 0 and 0.5.")
         problems.require(
             self.procedure in (None, "hierarchical", "bonferroni"),

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, final
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError, listing
-from tgisim.base.runtime import Compiler, as_arrays, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import (
     DAYS,
     TrialData,
@@ -114,7 +113,7 @@ def recist(
         patients = pd.DataFrame(index=pd.Index(visits["id"].unique(), dtype=object, name="patient"))
     seen, later, cells = _arrange(visits, patients)
     times = recist_times(rules or Recist(), unit, _usual_gap(later, unit))
-    responses, best, pfs, dor = _run(_assess, seen, times)
+    responses, best, pfs, dor = run_on_cpu(_assess, None, seen, times)
     labels, n = np.array([response.name for response in Response], object), len(patients)
     table = pd.DataFrame(index=patients.index)
     table["best_response"], table["confirmed_response"] = labels[best[:, :n, 0]]
@@ -180,7 +179,7 @@ def analyse_trial(data: TrialData, design: Design) -> pd.Series:
         }
     )
     arm = pd.Index(arms).get_indexer(patients["arm"]) if data.arms else np.zeros(len(patients), int)
-    results = _run(_analyse, seen, plan, histories, padded(entry, np.inf), padded(arm))
+    results = run_on_cpu(_analyse, None, seen, plan, histories, padded(entry, np.inf), padded(arm))
     return pd.Series({name: float(value[0]) for name, value in results.items()})
 
 
@@ -192,12 +191,6 @@ def entry_dates(data: TrialData) -> np.ndarray:
             f"patient's entry, in {data.time_unit}s."
         )
     return column_numbers(data.patients, "entry")
-
-
-def _run(function: Any, *arguments: Any) -> Any:
-    device, arguments = find_devices("cpu")[0], as_arrays(arguments, np.float64)
-    with on_device(device):
-        return jax.device_get(Compiler().kernel(function, None, device, *arguments)(*arguments))
 
 
 def _assess(_: None, seen: _Seen, times: RecistTimes) -> Any:

@@ -1,0 +1,1 @@
+"""The results of design searches, forecasts and early decisions."""

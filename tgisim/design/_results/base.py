@@ -1,0 +1,27 @@
+"""How these results print and are saved."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tgisim.base.plain import plain
+from tgisim.io import claim_folder, write_csv, write_json
+
+_FORMAT = 1
+
+
+def as_text(table: pd.DataFrame) -> str:
+    """A table with numbers to four figures."""
+    return table.to_string(float_format="{:.4g}".format, na_rep="")
+
+
+def save_result(
+    folder: Any, name: str, content: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> None:
+    """Write a JSON file of this name, and the tables beside it."""
+    claim_folder(Path(folder), name, list(tables))
+    write_json(Path(folder) / name, plain({"format": _FORMAT, **content}))
+    for file, table in tables.items():
+        write_csv(Path(folder) / file, table)
