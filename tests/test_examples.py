@@ -6,6 +6,7 @@ import pytest
 from conftest import ROOT
 
 import tgisim as tg
+from tgisim.campaign import prepare_scenarios
 
 
 def example(name):
@@ -20,6 +21,16 @@ def test_stricter_immune_cell_cutoffs_gain_more_than_tumour_cell_ones():
     assert (immune.shrinkage_30_gain.to_numpy() > tumour.shrinkage_30_gain.to_numpy()).all()
     assert tumour.survival_1y_gain.is_monotonic_increasing
     assert subgroups["median"]["survival_1y[liver]"] < subgroups["median"]["survival_1y[no liver]"]
+
+
+def test_a_scenario_without_uncertainty_holds_every_parameter():
+    study = tg.load_study(ROOT / "examples" / "pdl1_phase3.toml")
+    scenarios = prepare_scenarios(study.model, study.design, study.scenarios, study.uncertainty)
+    power, assurance = (
+        scenarios[f"{x} pdl1_ic >= 25"].protocol.values for x in ("power", "assurance")
+    )
+    assert (power == list(study.model.values.values())).all()
+    assert sorted(assurance.std(axis=0))[-2:] == pytest.approx([0.1, 0.3], rel=0.03)
 
 
 @pytest.mark.validation

@@ -207,7 +207,8 @@ def prepare_scenarios(
     for name, changes in scenarios.items():
         try:
             changed, plan, values = apply_changes(model, design, changes)
-            prepared[str(name)] = prepare(changed, plan, _draw_table(changed, draws, values))
+            pinned = values if changes.get("uncertainty", True) else changed.values
+            prepared[str(name)] = prepare(changed, plan, _draw_table(changed, draws, pinned))
         except InputError as error:
             for problem in error.problems:
                 found.setdefault(problem, []).append(name)

@@ -28,6 +28,8 @@ from tgisim.data import TrialData, check_trial
 from tgisim.io import check_table_format, write_csv, write_json, write_parquet
 
 _ROWS_AT_A_TIME = 50_000
+_MOST_PRINTED = 60
+_LEADING = ("success", "hazard_ratio", "survival_1y", "shrinkage_30", "duration", "screened")
 
 
 @final
@@ -53,8 +55,12 @@ class SimulatedTrials:
 
     def __repr__(self) -> str:
         columns = ["scenario", "quantity", "mean", "mc_se", "median", "lower", "upper"]
-        table = self.summary()[columns].set_index(columns[:2])
-        return f"{self.headline}\n{table.to_string(float_format='{:.4g}'.format, na_rep='')}"
+        table, more = self.summary()[columns].set_index(columns[:2]), ""
+        leading = [name for name in _LEADING if name in set(self._summary["quantity"])]
+        if len(table) > _MOST_PRINTED and leading:
+            table = self.overview(*leading).set_index("scenario")[leading]
+            more = " These are means; the summary has every quantity, with its error."
+        return f"{self.headline}{more}\n{table.to_string(float_format='{:.4g}'.format, na_rep='')}"
 
     @property
     def scenarios(self) -> list[str]:

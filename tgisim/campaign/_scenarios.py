@@ -27,13 +27,17 @@ def grid(
     points = [
         dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())
     ]
-    return {" ".join(f"{key}={_text(x)}" for key, x in point.items()): point for point in points}
+    return {" ".join(itertools.starmap(_label, point.items())): point for point in points}
 
 
 def cutoffs(column: str, values: Iterable[float]) -> dict[str, Changes]:
     """A scenario for each biomarker cutoff, enrolling only patients at or above it."""
     name = column if column.isidentifier() else f"`{column}`"
     return {f"{column}>={_text(x)}": {"eligible": f"{name} >= {float(x)!r}"} for x in values}
+
+
+def _label(key: str, value: Any) -> str:
+    return str(value) if key == "eligible" else f"{key}={_text(value)}"
 
 
 def _text(value: Any) -> str:
@@ -46,13 +50,13 @@ def apply_changes(
     """The changed model and design, and the population parameters that were set.
 
     A key is a parameter's name, a path into the design such as "looks.1.events", or "model" or
-    "design" to replace the whole.
+    "design" to replace the whole. `"uncertainty": False` changes neither.
     """
     model, design = changes.get("model", model), changes.get("design", design)
     parameters, fields = model.entries(), [field.name for field in dataclasses.fields(design)]
     problems, values, paths = Problems(), {}, {}
     for key, value in changes.items():
-        if key in ("model", "design"):
+        if key in ("model", "design") or (key == "uncertainty" and value is False):
             continue
         in_model, in_design = key in parameters, key.split(".")[0] in fields
         if in_model and in_design:

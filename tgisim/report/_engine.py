@@ -1,5 +1,6 @@
 """The reports of fits and campaigns."""
 
+import numpy as np
 import pandas as pd
 
 from tgisim.campaign import SimulatedTrials
@@ -38,7 +39,8 @@ def _campaign(trials: SimulatedTrials) -> Page:
     summary, answer = trials.summary(), []
     for name, rows in list(summary.groupby("scenario", sort=False))[:_MOST_ANSWERS]:
         rows, parts = rows.set_index("quantity"), []
-        word = "assurance" if trials.campaign.scenarios[name].uncertain else "power"
+        drawn = np.ptp(trials.campaign.scenarios[name].protocol.values, axis=0).any()
+        word = "assurance" if drawn else "power"
         for quantity, label in (
             ("success", word),
             ("shrinkage_30", "shrinkage of over 30% in"),
