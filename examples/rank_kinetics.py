@@ -17,8 +17,15 @@ KINETICS = [
     "exponential", "stein", "stein-fojo", "stgi", "wang", "logistic", "gompertz",
     "delayed-two-compartment", "delayed-kill", "simeoni",
 ]  # fmt: skip
-# A few scans cannot show each patient's transit time or the size at which growth turns linear.
-RANDOM = {"simeoni": ["baseline", "growth", "kill"]}
+
+
+def model_of(kinetics: str) -> tg.Model:
+    """A random effect on every parameter, but for the preclinical model of Simeoni et al."""
+    if kinetics != "simeoni":
+        return tg.build_model(kinetics, loq=5)
+    # Scans six weeks apart cannot show a faster transit. The bound is ours.
+    model = tg.build_model(kinetics, loq=5, random=["baseline", "growth", "kill"])
+    return model.with_values({"transit": tg.Value(upper=0.05)})
 
 
 def read_arm(folder: Path) -> tg.TrialData:
@@ -39,10 +46,8 @@ def read_arm(folder: Path) -> tg.TrialData:
 
 if __name__ == "__main__":
     data = read_arm(Path(os.environ["TGISIM_DATA"]))
-    fits = {
-        name: tg.fit(tg.build_model(name, loq=5, random=RANDOM.get(name)), data)
-        for name in sys.argv[1:] or KINETICS
-    }
-    for name, fit in fits.items():
-        print(name, fit.verdict, *fit.notes, f"({fit.seconds['run']:.0f} s)")
+    fits = {}
+    for name in sys.argv[1:] or KINETICS:
+        fits[name] = fit = tg.fit(model_of(name), data)
+        print(name, fit.verdict, *fit.notes, f"({fit.seconds['run']:.0f} s)", flush=True)
     print(data, tg.compare_fits(fits).round(1).to_string(index=False), sep="\n")
