@@ -65,11 +65,13 @@ def counted_scan(
     carry: Any,
     rows: Any,
     count: Array,
+    rest: Callable[[Any, Any], Any],
 ) -> Any:
     """Sum the terms of `step(constants, carry, row) -> (carry, term)` over the first `count` rows.
 
     Unlike `lax.scan`, padding costs nothing. Unlike `lax.fori_loop`, the result can be
-    differentiated in reverse, with respect to `constants` and `carry`.
+    differentiated in reverse, with respect to `constants` and `carry`. The reverse pass takes
+    each step again from `rest(carry, cotangent)`, which may idle the lanes that do not count.
     """
     capacity = len(jax.tree.leaves(rows)[0])
 
@@ -94,7 +96,7 @@ def counted_scan(
 
         def body(from_end: Array, loop: Any) -> Any:
             index = count - 1 - from_end
-            carry = jax.tree.map(lambda h: h[index], history)
+            carry = rest(jax.tree.map(lambda h: h[index], history), term_cotangent)
             _, pull = jax.vjp(lambda k, c: traced(k, c, row(index)), constants, carry)
             to_constants, to_carry = pull((loop[1], term_cotangent))
             return jax.tree.map(jnp.add, loop[0], to_constants), to_carry

@@ -192,6 +192,10 @@ def library_solve(
     """Solve with `diffrax.diffeqsolve` under `vmap`, with any solver."""
 
     def one(problem: Solve) -> Solved:
+        # A lane that has failed already takes no more steps.
+        problem = problem._replace(
+            end=jnp.where(jnp.isnan(problem.state[0]), problem.start, problem.end)
+        )
         forwards = problem.end > problem.start
         times = [
             jnp.where(forwards, jnp.clip(time, problem.start, problem.end), problem.end)

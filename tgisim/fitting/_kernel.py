@@ -44,6 +44,7 @@ from tgisim.models import (
 )
 
 _MOST_SUBJECTS = 2**24
+_NO_WEIGHT = 1e-7
 
 
 class Wanted(enum.IntEnum):
@@ -318,7 +319,7 @@ def _summarise(
     pull: Any,
     to_anchor: Callable[[Array], Array],
 ) -> Any:
-    (scans, events), (d_direct, pulled) = parts, pull(weights)
+    (scans, events), (d_direct, pulled) = parts, pull(jnp.where(weights < _NO_WEIGHT, 0, weights))
     # With several organs the product of their weights is too uneven to adapt each one to.
     own_weights, own_log_mean = (
         (weights[None], log_mean[None]) if len(own) == 1 else _normalise(scans + own)

@@ -29,7 +29,14 @@ def log_likelihood(
     lanes = next(iter(etas.values())).shape[-2:]
     parameters = jax.tree.map(finite_gradient, spread(cohort.parameters(etas), lanes))
     course = cohort.course(parameters, solver, dosing, step_limit=step_limit)
-    return counted_scan(_interval, (course, cohort.error), course.start(), timeline, n_intervals)
+    constants = course, cohort.error
+    return counted_scan(_interval, constants, course.start(), timeline, n_intervals, _without_idle)
+
+
+def _without_idle(position: Position, weights: tuple[Array, Array]) -> Position:
+    """Mark draws of no weight as failed solves. A block waits for its stiffest, which is often one."""
+    state = jax.tree.map(lambda x: jnp.where(weights[1] == 0, jnp.nan, x), position.state)
+    return position._replace(state=state)
 
 
 def _interval(constants: Any, position: Position, row: Timeline) -> tuple[Position, Any]:
