@@ -48,7 +48,7 @@ def main(n_trials: int = 5, resamples: int = 100) -> None:
     print(f"Times selected in {n_trials} trials\n{totals}")
     if resamples:
         summary = bootstrap(search.fit, replicates=resamples, progress=False).summary()
-        print(summary.assign(ratio=summary["se"] / summary["asymptotic_se"]))
+        print(summary.assign(ratio=summary["se"] / summary["asymptotic_se"]).to_string())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fit every built-in tumour model to one real trial arm, from automatic starts, and rank them.
+"""Fit the clinical tumour models to one real trial arm, from automatic starts, and rank them.
 
 The data are one target lesion's diameter in the atezolizumab arm of a lung cancer trial (Ghaffari
 Laleh et al. 2022, Study 4). TGISIM_DATA must name a folder with
@@ -13,19 +13,12 @@ import pandas as pd
 
 import tgisim as tg
 
+# Simeoni's model is for mice that are measured every few days. Scans six weeks apart cannot show its
+# transit rate, which runs off to where the equations are stiff.
 KINETICS = [
     "exponential", "stein", "stein-fojo", "stgi", "wang", "logistic", "gompertz",
-    "delayed-two-compartment", "delayed-kill", "simeoni",
+    "delayed-two-compartment", "delayed-kill",
 ]  # fmt: skip
-
-
-def model_of(kinetics: str) -> tg.Model:
-    """A random effect on every parameter, but for the preclinical model of Simeoni et al."""
-    if kinetics != "simeoni":
-        return tg.build_model(kinetics, loq=5)
-    # Scans six weeks apart cannot show a faster transit. The bound is ours.
-    model = tg.build_model(kinetics, loq=5, random=["baseline", "growth", "kill"])
-    return model.with_values({"transit": tg.Value(upper=0.05)})
 
 
 def read_arm(folder: Path) -> tg.TrialData:
@@ -48,6 +41,6 @@ if __name__ == "__main__":
     data = read_arm(Path(os.environ["TGISIM_DATA"]))
     fits = {}
     for name in sys.argv[1:] or KINETICS:
-        fits[name] = fit = tg.fit(model_of(name), data)
+        fits[name] = fit = tg.fit(tg.build_model(name, loq=5), data)
         print(name, fit.verdict, *fit.notes, f"({fit.seconds['run']:.0f} s)", flush=True)
     print(data, tg.compare_fits(fits).round(1).to_string(index=False), sep="\n")
