@@ -92,15 +92,14 @@ def test_a_run_killed_at_random_moments_resumes(cli, tmp_path):
 
 
 def test_ctrl_c_stops_a_run_without_a_traceback_and_keeps_its_chunks(cli, tmp_path, expected):
-    command = command_line(*COMMAND, "--replicates", 10**7, "--out", tmp_path / "out")
-    process = subprocess.Popen(
-        command,
-        env=environment(),
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test run in the background passes on that it ignores the signal.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    # Tests that run in the background ignore the signal, and their children inherit that.
+    code = (
+        "import signal, tgisim.cli; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "tgisim.cli.main()"
     )
+    arguments = map(str, [*COMMAND, "--replicates", 10**7, "--out", tmp_path / "out"])
+    command = [sys.executable, "-c", code, *arguments]
+    process = subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True)
     wait_for_a_new_chunk(tmp_path / "out" / "chunks", lambda: process.poll() is None)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=60)[1]

@@ -26,6 +26,8 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # The order of a YNNPACK sum, and so its last bit, depends on how many cores the process has.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+TRACING = threading.RLock()
+"""Tracing holds the GIL and compiling does not, so kernels that trace in turn are all ready sooner."""
 _KEPT_KERNELS = 64
 _kernels: OrderedDict[Hashable, Any] = OrderedDict()
 _locks: dict[Hashable, threading.Lock] = {}
@@ -100,9 +102,9 @@ class Compiler:
         key = (function, static, device, structure, shapes)
 
         def compile_kernel() -> Any:
-            return (
-                jax.jit(function, static_argnums=0).lower(static, *args).compile(_COMPILER_OPTIONS)
-            )
+            with TRACING:
+                lowered = jax.jit(function, static_argnums=0).lower(static, *args)
+            return lowered.compile(_COMPILER_OPTIONS)
 
         with _registry:
             lock = _locks.setdefault(key, threading.Lock())

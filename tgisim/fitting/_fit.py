@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unk
 from tgisim.base.keys import seed_words
 from tgisim.base.progress import progress_bar
 from tgisim.base.runtime import (
+    TRACING,
     Compiler,
     DeviceKind,
     Precision,
@@ -32,7 +33,7 @@ from tgisim.fitting._closing import (
 )
 from tgisim.fitting._curves import metric_values
 from tgisim.fitting._group import Machine
-from tgisim.fitting._individuals import individual_estimates
+from tgisim.fitting._individuals import individual_estimates, prepare_individuals
 from tgisim.fitting._marginal import Marginal
 from tgisim.fitting._optimiser import (
     BROKEN,
@@ -167,11 +168,15 @@ class _Stage:
     tick: Callable[[int], None]
     closing_seconds: float = 0.0
 
+    def _prepare(self, problem: Problem) -> None:
+        """Compile the small kernels of the later steps."""
+        with TRACING:
+            prepare_optimiser(self.machine)
+            prepare_individuals(problem)
+
     def run(self, problem: Problem, *, at_mode: bool = False, events_only: bool = False) -> Fit:
         space = space_of(problem)
-        jobs = [lambda: Marginal(problem, self.machine), lambda: prepare_optimiser(self.machine)]
-        with ThreadPoolExecutor(2) as pool:
-            marginal: Any = next(pool.map(lambda job: job(), jobs))
+        marginal = Marginal(problem, self.machine, lambda: self._prepare(problem))
         objective = Objective(marginal, space, np.ones(len(problem.data.patients)))
         maximum = _find_maximum(objective, self.stopping, self.tick)
 

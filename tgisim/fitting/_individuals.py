@@ -11,6 +11,7 @@ from tgisim.base.runtime import run_on_cpu
 from tgisim.fitting._group import Copies
 from tgisim.fitting._kernel import effect_names
 from tgisim.fitting._marginal import Evaluation, Marginal
+from tgisim.fitting._problem import Problem
 from tgisim.fitting._proposal import Mixture, Placement
 from tgisim.models import Model, cohort_of
 
@@ -63,6 +64,14 @@ def individual_estimates(
         shares = zip(model.class_names, evaluation.class_probabilities, strict=True)
         columns |= {f"probability_{name}": share for name, share in shares}
     return pd.DataFrame(columns, problem.data.patients.index)
+
+
+def prepare_individuals(problem: Problem) -> None:
+    """Compile the kernel that `individual_estimates` needs."""
+    model, n_patients = problem.model, len(problem.data.patients)
+    covariates = {name: x[:n_patients] for name, x in problem.columns.items()}
+    etas = dict.fromkeys(effect_names(model), np.zeros((len(model.organs), n_patients, 3)))
+    individual_parameters(model, covariates, etas)
 
 
 def individual_parameters(

@@ -1,8 +1,10 @@
 """The marginal likelihood of a trial, by adaptive importance sampling."""
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, final
 
 import jax
@@ -45,7 +47,7 @@ class Evaluation:
         """The effective number of draws."""
         return 1 / self.squared_weights.sum(axis=0)
 
-    @cached_property
+    @functools.cached_property
     def raw(self) -> list[tuple[Chunk, Placement]]:
         """Each group's chunks and placement, by lane."""
         return _fetched(self.on_device)
@@ -60,7 +62,10 @@ class Evaluation:
 class Marginal:
     """Evaluates the likelihood, and keeps each patient's proposal adapted."""
 
-    def __init__(self, problem: Problem, machine: Machine) -> None:
+    def __init__(
+        self, problem: Problem, machine: Machine, meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
+        """`meanwhile` is other work, to do while the kernels compile."""
         n_draws = DRAWS_PER_CHUNK if problem.model.random_effects else 1
         self.machine, self.n_classes = machine, len(problem.model.class_names)
         self.problem, self.splits = problem, 1
@@ -75,7 +80,7 @@ class Marginal:
         self.fewest_chunks = self.groups[0].layout.n_chunks
         self.exact = n_draws == 1
         self._next_chunk, self.step_limit = 0, _SEARCH_STEPS
-        self._compile()
+        self._compile(meanwhile)
 
     def split_panels(self, splits: int) -> None:
         """Change the resolution of the hazards' quadrature. Proposals and draws stay as they are."""
@@ -94,9 +99,11 @@ class Marginal:
         for group, state in zip(self.groups, snapshot, strict=True):
             group.use(*state)
 
-    def _compile(self) -> None:
+    def _compile(self, *more: Callable[[], None]) -> None:
         values = np.zeros(len(self.problem.model.values), self.machine.dtype)
-        list(self.machine.map(lambda group: group.compile(values), self.groups))
+        jobs = [*(functools.partial(group.compile, values) for group in self.groups), *more]
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            list(pool.map(operator.call, jobs))
 
     def fresh_chunks(self, count: int) -> range:
         """The numbers of chunks that have not been used yet."""
