@@ -35,7 +35,7 @@ model <- function() {
   })
 }
 
-control <- function(...) saemControl(handleUninformativeEtas = FALSE, calcTables = FALSE, covMethod = "", print = 0,
+control <- function(...) saemControl(handleUninformativeEtas = FALSE, calcTables = FALSE, print = 0,
                                      rxControl = rxode2::rxControl(rtol = 1e-4, atol = 1e-8), ...)
 # A near-empty fit compiles and caches the model, so the real one is timed warm.
 invisible(try(nlmixr2(model, data[data$ID %in% head(unique(data$ID), 30), ], "saem", control(nBurn = 2, nEm = 2))))

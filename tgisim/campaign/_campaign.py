@@ -22,6 +22,8 @@ from tgisim.trial import Design, Layout, Prepared, patient_tables, prepare, run_
 CURVES_KEPT = 1000
 _CPU_BATCH_PATIENTS = 2**16
 _CPU_BLOCK_LANES = 1024
+# Trials lie side by side, and fewer than this do not fill a processor's vectors.
+_FEWEST_LANES = 16
 _GPU_BATCH_PATIENTS = 2**22
 
 
@@ -93,6 +95,8 @@ class Campaign:
         # Kept patients all go to the host, which then sets the pace.
         small = device.platform == "cpu" or self.keep_patients
         patients = _CPU_BATCH_PATIENTS if small else _GPU_BATCH_PATIENTS
+        if not self.keep_patients:
+            patients = max(patients, _FEWEST_LANES * self.capacity)
         budget = _memory(device) / (2 if device.platform != "cpu" else 4 * (os.cpu_count() or 1))
         patients = min(patients, int(budget / self._bytes_per_patient()))
         most = 256 if device.platform == "cpu" else 2**15

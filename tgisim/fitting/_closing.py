@@ -29,13 +29,16 @@ def accurate_log_likelihood(
     marginal: Marginal, values: np.ndarray, first: np.ndarray
 ) -> tuple[float, float]:
     """The log likelihood and its Monte Carlo error, from the `first` chunks and as many more as
-    bring the error of -2 log-likelihood under 0.3."""
-    by_chunk = first
+    bring the error of -2 log-likelihood under 0.3.
+
+    Beyond 1,000 patients that target grows with the root of their number, or the work would with its square.
+    """
+    by_chunk, target = first, _TARGET_ERROR**2 * max(first.shape[1] / 1000, 1)
     while True:
         shares, total = softmax(by_chunk)
         n = len(by_chunk)
         variance = ((shares - 1 / n) ** 2).sum() * n / max(n - 1, 1)
-        needed = min(int(n * 4 * variance / _TARGET_ERROR**2), _MOST_CHUNKS, 4 * n)
+        needed = min(int(n * 4 * variance / target), _MOST_CHUNKS, 4 * n)
         if not needed > 1.2 * n:
             # The log of an unbiased mean is low by half its variance.
             return float((total - np.log(n)).sum() + variance / 2), float(np.sqrt(variance))
