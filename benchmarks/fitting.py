@@ -80,5 +80,7 @@ def measure() -> list[Row]:
     model, trial = organ_trial()
     organs = tg.fit(without_numbers(model), trial, progress=False)
     assert organs.converged
-    seconds = organs.seconds["compile"] + organs.seconds["run"]
-    return [*rows, row("Five organs, joint, with compilation", seconds, saem, "s", 1 / 1.7)]
+    for name, part in (("to the estimates", "optimise"), ("whole call", "run")):
+        seconds = organs.seconds["compile"] + organs.seconds[part]
+        rows.append(row(f"Five organs, with compilation, {name}", seconds, saem, "s", 1 / 1.7))
+    return rows

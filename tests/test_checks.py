@@ -1,7 +1,6 @@
 """Visual predictive checks and residuals: right under the true model, and failing under wrong ones."""
 
 import dataclasses
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pytest
 from scipy import stats
 
 import tgisim as tg
-from tgisim.base import runtime
 from tgisim.diagnostics import check, first_look, vpc
 from tgisim.diagnostics._replicates import replicate_trial
 from tgisim.diagnostics._residuals import distribution_errors
@@ -38,9 +36,7 @@ def trials():
     design = tg.Design(
         patients=6000, arms=["0", "1"], accrual=300, scans=scans, looks=tg.Cut(date=640)
     )
-    # Optimising this kernel would take far longer than running it.
-    with mock.patch.dict(runtime._COMPILER_OPTIONS, xla_backend_optimization_level=0):
-        whole = tg.simulate(TRUE, design, replicates=1, keep_patients=True, seed=3).trial(0)
+    whole = tg.simulate(TRUE, design, replicates=1, keep_patients=True, seed=3).trial(0)
     parts = (whole.patients.iloc[number::12] for number in range(12))
     return [
         dataclasses.replace(

@@ -1,14 +1,11 @@
 """The bundled published models, against their printed equations and independent simulations."""
 
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import tgisim as tg
-from tgisim.base import runtime
 
 WEEKS_A_MONTH = 365.25 / 12 / 7
 # The printed growth and kill rates, per week.
@@ -33,9 +30,7 @@ def patients_of(name, replicates, **changes):
     """Simulated patients, followed until nearly all have died."""
     study = tg.load_study(name)
     design = study.design.replace(scans=(), follow_up=1e6, **changes)
-    # Optimising this kernel would take far longer than running it.
-    with mock.patch.dict(runtime._COMPILER_OPTIONS, xla_backend_optimization_level=0):
-        trials = tg.simulate(study.model, design, replicates=replicates, keep_patients=True)
+    trials = tg.simulate(study.model, design, replicates=replicates, keep_patients=True)
     return trials.patients()
 
 

@@ -26,6 +26,7 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # The order of a YNNPACK sum, and so its last bit, depends on how many cores the process has.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+_QUICKLY = {"xla_backend_optimization_level": 1}
 TRACING = threading.RLock()
 """Tracing holds the GIL and compiling does not, so kernels that trace in turn are all ready sooner."""
 _KEPT_KERNELS = 64
@@ -94,9 +95,18 @@ class Compiler:
         self._since = 0.0
 
     def kernel(
-        self, function: Callable[..., Any], static: Hashable, device: Any, *args: Any
+        self,
+        function: Callable[..., Any],
+        static: Hashable,
+        device: Any,
+        *args: Any,
+        hot: bool = False,
     ) -> Any:
-        """`function(static, *args)`, compiled for arguments with these shapes and types."""
+        """`function(static, *args)`, compiled for arguments with these shapes and types.
+
+        `hot` says that it may run for so long that the last few percent of speed repay a slower compilation.
+        """
+        options = _COMPILER_OPTIONS | ({} if hot or device.platform != "cpu" else _QUICKLY)
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         key = (function, static, device, structure, shapes)
@@ -104,7 +114,7 @@ class Compiler:
         def compile_kernel() -> Any:
             with TRACING:
                 lowered = jax.jit(function, static_argnums=0).lower(static, *args)
-            return lowered.compile(_COMPILER_OPTIONS)
+            return lowered.compile(options)
 
         with _registry:
             lock = _locks.setdefault(key, threading.Lock())

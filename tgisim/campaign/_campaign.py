@@ -115,7 +115,9 @@ class Campaign:
         """Simulate a unit. Its results depend on the seed and the replicates' numbers alone."""
         size, seed = self.batch_size(device), seed_words(self.seed)
         layout, protocol = self._load(unit.scenario, device)
-        kernel = compiler.kernel(run_batch, layout, device, protocol, seed, np.uint32(0))
+        kernel = compiler.kernel(
+            run_batch, layout, device, protocol, seed, np.uint32(0), hot=not self.keep_patients
+        )
         firsts = range(unit.start // size * size, unit.stop, size)
         quantities, curves, tables = [], [], []
         with on_device(device):

@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, final
 
@@ -18,6 +17,7 @@ from tgisim.fitting._proposal import Moments, Placement, Sampler
 DRAWS_PER_CHUNK = 128
 # A patient who gets fewer effective draws than this from a chunk is given more lanes.
 _WANTED_SAMPLE_SIZE = 32
+_LARGE_TRIAL = 2000
 # A block waits for its wildest draw, which has no weight. So the search starts with few ODE steps
 # between scans, and a fit checks at its maximum that more would change nothing.
 _SEARCH_STEPS = 24
@@ -71,8 +71,10 @@ class Marginal:
         self.problem, self.splits = problem, 1
         subjects = problem.subjects(1)
         self.n_subjects = len(subjects.number)
-        # Most patients have few of the organs, so each number of slots gets its own kernel.
-        kinds = np.minimum((subjects.organs >= 0).sum(axis=0), 3)
+        # Most patients have few of the organs, so they get a kernel with fewer slots. One for a
+        # single slot repays its compilation only in a large trial.
+        fewest = 1 if self.n_subjects > _LARGE_TRIAL else 2
+        kinds = np.clip((subjects.organs >= 0).sum(axis=0), fewest, 3)
         self.groups = [
             Group(np.flatnonzero(kinds == kind), subjects, problem, machine, n_draws)
             for kind in np.unique(kinds)
@@ -102,8 +104,7 @@ class Marginal:
     def _compile(self, *more: Callable[[], None]) -> None:
         values = np.zeros(len(self.problem.model.values), self.machine.dtype)
         jobs = [*(functools.partial(group.compile, values) for group in self.groups), *more]
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            list(pool.map(operator.call, jobs))
+        list(self.machine.map(operator.call, jobs))
 
     def fresh_chunks(self, count: int) -> range:
         """The numbers of chunks that have not been used yet."""
