@@ -26,8 +26,8 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # The order of a YNNPACK sum, and so its last bit, depends on how many cores the process has.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-_QUICKLY = {"xla_backend_optimization_level": 1}
-TRACING = threading.RLock()
+_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
+TRACING = threading.Lock()
 """Tracing holds the GIL and compiling does not, so kernels that trace in turn are all ready sooner."""
 _KEPT_KERNELS = 64
 _kernels: OrderedDict[Hashable, Any] = OrderedDict()

@@ -171,8 +171,9 @@ class _Stage:
     def _prepare(self, problem: Problem) -> None:
         """Compile the small kernels of the later steps."""
         with TRACING:
-            prepare_optimiser(self.machine)
-            prepare_individuals(problem)
+            pass  # Only waits its turn: holding it while waiting for a kernel's own lock could deadlock.
+        prepare_optimiser(self.machine)
+        prepare_individuals(problem)
 
     def run(self, problem: Problem, *, at_mode: bool = False, events_only: bool = False) -> Fit:
         space = space_of(problem)
