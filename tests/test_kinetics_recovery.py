@@ -385,22 +385,16 @@ def test_a_users_linear_model_agrees_with_the_reference_fit_of_the_aids_data(pub
     assert spreads.tolist() == pytest.approx([0.8660, 0.0388, 0.3754], rel=0.05)
 
 
-def test_correlated_and_skewed_effects_add_little_noise_to_the_score():
-    """One precise scan leaves a thin, curved posterior, which draws fall off if they turn or slide."""
-    parameters = {
-        "baseline": tg.Parameter(column="sld"),
-        "growth": tg.Parameter(0.01, sd=0.6, box_cox=-2),
-        "kill": tg.Parameter(0.012, sd=0.6),
-    }
-    model = tg.Model(
-        "stein",
-        parameters,
-        correlations={("growth", "kill"): 0.5},
-        error=tg.ResidualError(additive=1),
-        time_unit="day",
-    )
-    scans = tg.Scans([40, 80, 120], missed=0.5)
-    design = tg.Design(
-        patients=128, population=pd.DataFrame({"sld": [150]}), scans=scans, follow_up=130
-    )
-    recover(model, design, stopping=tg.Stopping(max_draws=2048))
+def test_draws_that_the_data_pin_down_hold_still_as_a_correlation_moves():
+    """A thin, curved posterior loses its draws if they turn about its mean."""
+    from tgisim.fitting._proposal import place
+
+    precision = 1e8 * np.array([[2.0, 1.0], [1.0, 3.0]])
+    maps = []
+    for correlation in (0.0, 0.7):
+        root = np.linalg.cholesky([[1, correlation], [correlation, 1]])
+        stretch = place(precision[..., None], np.zeros((2, 1)), root[..., None])[1][..., 0]
+        maps.append(root @ stretch)
+        posterior = np.linalg.inv(precision + np.linalg.inv(root @ root.T))
+        assert 1e8 * maps[-1] @ maps[-1].T == pytest.approx(1e8 * posterior)
+    assert 1e4 * maps[0] == pytest.approx(1e4 * maps[1], abs=1e-6)
