@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 Tree = TypeVar("Tree")
@@ -54,9 +55,39 @@ def add(terms: Iterable[Any]) -> Array:
     return functools.reduce(operator.add, terms)
 
 
+def stack(arrays: Iterable[Any]) -> Array:
+    """Arrays that broadcast together, along a new first axis."""
+    return jnp.stack(jnp.broadcast_arrays(*arrays))
+
+
 def largest(terms: Iterable[Any]) -> Array:
     """The elementwise maximum of a few arrays."""
     return functools.reduce(jnp.maximum, terms)
+
+
+def in_blocks(function: Callable[..., Tree], args: Any, n_lanes: int, block: int) -> Tree:
+    """`function(*args)` over lanes of [n_lanes, 1], worked out for a block of them at a time.
+
+    The results leave the loop as the rows of one array, as each costs XLA a few kernels to compile.
+    """
+
+    @jax.jit
+    def from_lane(start: Array) -> Tree:
+        whole = spread(args, (n_lanes, 1))
+        return function(
+            *jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, block, -2), whole)
+        )
+
+    def fill(rows: Array, start: Array) -> tuple[Array, None]:
+        new = jnp.concatenate([x.reshape(-1, block, 1) for x in jax.tree.leaves(from_lane(start))])
+        return lax.dynamic_update_slice_in_dim(rows, new, start, 1), None
+
+    starts = np.arange(0, n_lanes, block, dtype=np.uint32)
+    leaves, structure = jax.tree.flatten(from_lane.eval_shape(starts[0]))
+    ends = np.cumsum([leaf.size // block for leaf in leaves])
+    rows, _ = lax.scan(fill, jnp.zeros((ends[-1], n_lanes, 1), leaves[0].dtype), starts)
+    parts = zip(jnp.split(rows, ends[:-1]), leaves, strict=True)
+    return jax.tree.unflatten(structure, [x.reshape(*a.shape[:-2], n_lanes, 1) for x, a in parts])
 
 
 def counted_scan(

@@ -26,7 +26,11 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # The order of a YNNPACK sum, and so its last bit, depends on how many cores the process has.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
+_QUICKLY: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    # That rewriter splits each sum in two loops, of which the first is not vectorised.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+}
 TRACING = threading.Lock()
 """Tracing holds the GIL and compiling does not, so kernels that trace in turn are all ready sooner."""
 _KEPT_KERNELS = 64

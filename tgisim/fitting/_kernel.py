@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from tgisim_kernels import draws
 from tgisim_kernels.derivatives import finite_or_zero
-from tgisim_kernels.lanes import add, once
+from tgisim_kernels.lanes import add, in_blocks, once
 from tgisim_kernels.matrices import apply, cholesky, determinant, identity, multiply, transpose
 from tgisim_kernels.special import floored_log
 
@@ -144,24 +144,16 @@ def run_chunks(
     constant += add(jnp.where(subjects.sampled, log_jacobian, 0))
     names = effect_names(layout.skeleton.fill(np.zeros(len(values))))
 
-    def split(x: Array) -> Array:
-        x = jnp.broadcast_to(x, (*x.shape[:-2], n_subjects, 1))
-        return jnp.moveaxis(x.reshape(*x.shape[:-2], -1, layout.block, 1), -3, 0)
-
-    def join(x: Array) -> Array:
-        return jnp.moveaxis(x, 0, -3).reshape(*x.shape[1:-2], n_subjects, 1)
-
     def chunk(number: Array) -> Chunk:
         rows = np.arange((1 + n_effects) * n_slots).reshape(-1, n_slots, 1, 1)
         counter = rows * _MOST_SUBJECTS + subjects.number[None, None].astype(jnp.uint32)
         shifts, spare = draws.fold_in((key[0], key[1]), number, counter)
         maps = to_z, multiply(prior_factor, to_z)
         inputs = (direct, *maps, mixture, shifts, spare[0, 0], subjects._replace(covariates={}))
-        outputs = lax.map(
-            lambda x: _block(layout, names, key[3], key[4].astype(values.dtype), *x),
-            jax.tree.map(split, inputs),
+        work = functools.partial(_block, layout, names, key[3], key[4].astype(values.dtype))
+        log_mean, picked, d_direct, own_log_mean, sums = in_blocks(
+            work, inputs, n_subjects, layout.block
         )
-        log_mean, picked, d_direct, own_log_mean, sums = jax.tree.map(join, outputs)
         moments, squared_weights, lost, events = _unpack(*sums)
         at = frame.precision, linear, prior_factor, centre, stretch
         d_linear, d_factor = (

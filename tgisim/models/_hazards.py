@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from tgisim_kernels.lanes import add
+from tgisim_kernels.lanes import add, stack
 from tgisim_kernels.quadrature import Panel
 from tgisim_kernels.special import TINY, capped_exp
 
@@ -167,15 +167,12 @@ class PatientHazard(eqx.Module):
 
         The baseline is integrated exactly; quadrature only averages the relative risk over it.
         """
-        start, end = (self.family.cumulative_hazard(time, self.params) for time in panel[:2])
+        start, end = self.family.cumulative_hazard(stack(panel[:2]), self.params)
         if not self.links:
             return (end - start) * jnp.exp(self.predictor)
         weights = panel.weights
         if not self.family.constant:
-            logs = [self.log_baseline(time) for time in panel.times]
-            weights = [
-                weight * capped_exp(log - logs[len(logs) // 2])
-                for weight, log in zip(weights, logs, strict=True)
-            ]
+            logs = self.log_baseline(stack(panel.times))
+            weights = list(stack(weights) * capped_exp(logs - logs[len(logs) // 2]))
         total = add(weight * jnp.exp(risk) for weight, risk in zip(weights, log_risks, strict=True))
         return (end - start) * (total / (add(weights) + TINY))
