@@ -45,6 +45,8 @@ from tgisim.models import (
 
 _MOST_SUBJECTS = 2**24
 _NO_WEIGHT = 1e-7
+# With log weights typically this far under the largest, about five draws of a chunk still count.
+_LARGEST_DEFICIT = 25.0
 
 
 class Wanted(enum.IntEnum):
@@ -313,14 +315,14 @@ def _summarise(
 ) -> Any:
     (scans, events), (d_direct, pulled) = parts, pull(jnp.where(weights < _NO_WEIGHT, 0, weights))
     # With several organs the product of their weights is too uneven to adapt each one to.
-    own_weights, own_log_mean = (
-        (weights[None], log_mean[None]) if len(own) == 1 else _normalise(scans + own)
-    )
+    own_logs = once(scans + own + (events[None] if len(own) == 1 else 0))
+    own_log_mean = log_mean[None] if len(own) == 1 else _normalise(own_logs)[1]
+    own_weights = _tempered(own_logs)
 
     y, pulled = jnp.pad(v, [(1, 0), (0, 0), (0, 0), (0, 0)], constant_values=1), jnp.stack(pulled)
     shares = [own_weights * responsibility, own_weights * (1 - responsibility)]
-    shares += [jnp.broadcast_to(weights, own.shape)] * (len(own) > 1)
-    weighted_y = (jnp.stack(shares)[:, None] * y[None]).reshape(-1, *own.shape)
+    shares.append(jnp.broadcast_to(weights, own.shape))
+    weighted_y = (once(jnp.stack(shares))[:, None] * y[None]).reshape(-1, *own.shape)
     scaled = jnp.clip(pulled * lax.rsqrt(jnp.maximum(weights, 1e-20))[None, None], -1e4, 1e4)
     products = _products(weighted_y, y), _products(pulled, y), _products(scaled, to_anchor(scaled))
     lost = (~(add(scans) > IMPOSSIBLE)).astype(v.dtype) / v.shape[-1]
@@ -351,8 +353,19 @@ def _products(left: Array, right: Array) -> Array:
 
 def _unpack(yy: Array, gy: Array, gg: Array, own_squares: Array, *rest: Array) -> tuple[Any, ...]:
     yy = yy.reshape(-1, yy.shape[1], *yy.shape[1:])
-    whole = yy[2] if len(yy) > 2 else yy[0] + yy[1]
-    return Moments(whole, gy, gg, jnp.moveaxis(yy[:2], 0, 2), own_squares), *rest
+    return Moments(yy[2], gy, gg, jnp.moveaxis(yy[:2], 0, 2), own_squares), *rest
+
+
+def _tempered(log_weights: Array) -> Array:
+    """Weights to adapt to: flattened if a typical draw's is negligible beside the largest.
+
+    A lone dominant draw says nothing of a posterior's shape, and a proposal that follows it
+    shrinks to a dot and then crawls along any thin ridge.
+    """
+    deficits = log_weights.max(axis=-1, keepdims=True) - log_weights
+    typical = jnp.exp(once(jnp.log(1 + jnp.minimum(deficits, 1e5))).mean(axis=-1, keepdims=True))
+    weights = once(jnp.exp(-deficits * jnp.minimum(1, _LARGEST_DEFICIT / typical)))
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def _normalise(log_weights: Array) -> tuple[Array, Array]:

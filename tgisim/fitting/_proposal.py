@@ -84,9 +84,9 @@ class Moments(NamedTuple):
     gg: Any
     """With Box-Cox effects, more columns hold g times the gradient in the frame's anchor."""
     component_yy: Any
-    """For each adapting component, under its responsibilities and the slot's own weights."""
+    """For each adapting component, under its responsibilities and the slot's own tempered weights."""
     squared_weights: Any
-    """The sum of the slot's own normalised weights, squared."""
+    """The sum of those weights, squared."""
 
 
 def place(precision: Any, linear: Any, prior_factor: Any) -> tuple[Any, Any, Any]:
@@ -179,12 +179,11 @@ class Sampler(NamedTuple):
         found_mean = moments.component_yy[1:, 0] / share
         found = moments.component_yy[1:, 1:] / share - outer(found_mean, found_mean)
         size = 1 / moments.squared_weights
-        n, n_prior = share * size, np.where(hasty | (size < 8), 5, 40)
+        # The old proposal counts as this many draws.
+        n, n_prior = share * size, len(found) / 4 if hasty else np.where(size < 8, 5, 40)
         mean, factor = self.mixture.mean[:, :2], self.mixture.factor[:, :, :2] / _LOGISTIC_SCALE
         covariance = multiply(factor, transpose(factor))
-        mean = mean + n / (n + n_prior - 4) * (found_mean - mean)
-        # One dominant draw means a posterior far narrower than the proposal.
-        n_prior = np.where(size < 2, 2, n_prior)
+        mean = mean + n / (n + np.maximum(n_prior - 4, 0.5)) * (found_mean - mean)
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
         precision = 0.4 * self.frame.precision + 0.6 * moments.gg[:, : len(mean)]
