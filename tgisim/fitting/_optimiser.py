@@ -5,6 +5,7 @@ coordinates whitened by the patients' scores. Draws are doubled as the gains sin
 """
 
 import functools
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, final
@@ -21,6 +22,7 @@ from tgisim.fitting._space import Space
 _WARM_UP_CHUNKS = 4
 _MOST_ROUGH_ROUNDS = 80
 _LONGEST_STEP = 1.0
+_REMEMBERED_STEPS = 12
 _HOPELESS = -1e3
 # With this much noise for each parameter, the mean of two rounds is off by about an eighth of an SE.
 _NOISE_FOR_EACH = 0.03
@@ -28,6 +30,8 @@ _NOISE_FOR_EACH = 0.03
 _ROUGH_FLOOR = np.log(0.08)
 RIDGE = 0.2
 """Added to the information, so that a flat direction neither runs away nor counts as noise."""
+Secants = deque[tuple[np.ndarray, np.ndarray]]
+"""Steps in theta, each with the fall in the gradient over it on fixed draws."""
 
 
 @final
@@ -135,6 +139,7 @@ def maximise(
         )
     fewest = max(marginal.fewest_chunks, 2)
     n_chunks, quiet, noise = fewest, [], np.inf  # type: ignore[var-annotated]
+    secants: Secants = deque(maxlen=_REMEMBERED_STEPS)
     while rounds < stopping.max_rounds:
         rounds += 1
         tick(1)
@@ -144,7 +149,9 @@ def maximise(
             return Maximum(theta, BROKEN, rounds, noise)
         noise = objective.noise(first)
         negligible = max(4 * noise, tolerance)
-        theta, gain, last = climb(objective, first, chunks, space.lower, RIDGE, 8, negligible / 2)
+        theta, gain, last = climb(
+            objective, first, chunks, space.lower, RIDGE, 8, negligible / 2, secants
+        )
         if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
             marginal.adapt(last.evaluation, hasty=False)
         enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < max(
@@ -234,14 +241,17 @@ def climb(
     ridge: float,
     most_steps: int,
     negligible: float,
+    secants: Secants | None = None,
 ) -> tuple[np.ndarray, float, Point]:
     """L-BFGS on fixed draws: the new theta, its gain in 2 x log-likelihood, and the last point.
 
-    A step that promises a negligible gain is taken on trust, and ends the round.
+    A step that promises a negligible gain is taken on trust, and ends the round. `secants`
+    carries what is learnt of the curvature from one round to the next.
     """
     upper, centring, gradient = objective.space.upper, objective.space.centring, first.gradient
     blocked = ((first.theta <= lower) & (gradient < 0)) | ((first.theta >= upper) & (gradient > 0))
-    basis = _whitening(first.information, gradient, ~blocked, ridge, centring)
+    secants = deque() if secants is None else secants
+    basis = _whitening(_curvature(first.information, secants), gradient, ~blocked, ridge, centring)
     search = _Lbfgs(objective.marginal.machine, basis.shape[1])
     point, position, trusted = first, np.zeros(basis.shape[1]), 0.0
     theta = first.theta
@@ -255,6 +265,8 @@ def climb(
             break
         for _ in range(5):
             trial = objective.at(np.clip(point.theta + basis @ step, lower, upper), chunks)
+            if trial.log_likelihood > IMPOSSIBLE:
+                secants.append((trial.theta - point.theta, point.gradient - trial.gradient))
             promised = max((trial.theta - point.theta) @ point.gradient, 0)
             risen = trial.log_likelihood > point.log_likelihood + 0.05 * promised
             if risen or promised < negligible / 2:
@@ -270,6 +282,19 @@ def climb(
         ):
             break
     return theta, 2 * (point.log_likelihood - first.log_likelihood) + trusted, point
+
+
+def _curvature(information: np.ndarray, secants: Secants) -> np.ndarray:
+    """The scores' information, with a BFGS update for each step that does not contradict it wildly.
+
+    The information alone can be off by a factor of 2 along a ridge, and rounds then zigzag.
+    """
+    for step, fall in secants:
+        expected = information @ step
+        if step @ fall > 0.2 * step @ expected > 0:
+            information = information + np.outer(fall, fall) / (step @ fall)
+            information = information - np.outer(expected, expected) / (step @ expected)
+    return information
 
 
 def _whitening(
