@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import tgisim as tg
 from tgisim.models import KINETICS
@@ -398,3 +398,27 @@ def test_draws_that_the_data_pin_down_hold_still_as_a_correlation_moves():
         posterior = np.linalg.inv(precision + np.linalg.inv(root @ root.T))
         assert 1e8 * maps[-1] @ maps[-1].T == pytest.approx(1e8 * posterior)
     assert 1e4 * maps[0] == pytest.approx(1e4 * maps[1], abs=1e-6)
+
+
+def test_the_likelihood_of_many_precise_scans_is_laplaces():
+    """Each posterior is a hundredth of the prior's width or less, and close to normal."""
+    generator, times, sd, error = np.random.default_rng(0), np.arange(0, 450, 10), 0.4, 0.002
+    typical = {"baseline": 60, **TRUTH["STGI"]}
+
+    def log_sizes(z):
+        b, g, k, c = np.array(list(typical.values())) * np.exp(sd * z)
+        return np.log(b) + g * times + k / c * np.expm1(-c * times)
+
+    scans, laplace = [], 0.0
+    for patient, z in enumerate(generator.normal(size=(16, 4))):
+        logs = log_sizes(z) + generator.normal(0, error, len(times))
+        scans.append(pd.DataFrame({"id": patient, "time": times, "size": np.exp(logs)}))
+        mode = optimize.least_squares(lambda z, y=logs: np.append((log_sizes(z) - y) / error, z), z)
+        laplace -= mode.cost + np.linalg.slogdet(mode.jac.T @ mode.jac)[1] / 2
+        laplace -= (logs + np.log(error * math.sqrt(2 * math.pi))).sum()
+    parameters = {name: tg.Parameter(x, sd=sd) for name, x in typical.items()}
+    model = tg.Model("stgi", parameters, error=tg.ResidualError(log=error))
+    model, data = model.fix(*model.values), tg.read_trial(pd.concat(scans), time_unit="day")
+    assert tg.fit(model, data).log_likelihood == pytest.approx(laplace, abs=0.5)
+    with pytest.warns(tg.ResultWarning, match="never found the random effects of patient"):
+        tg.fit(model.with_values({"error_log": 1e-5}), data, stopping=tg.Stopping(max_draws=1024))

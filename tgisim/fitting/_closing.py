@@ -13,7 +13,6 @@ from tgisim.models import solves_exactly
 StandardErrors = Literal["auto", "scores", "hessian", "sandwich"]
 STANDARD_ERRORS = ("auto", "scores", "hessian", "sandwich")
 
-_TARGET_ERROR = 0.28
 _MOST_CHUNKS = 512
 _HESSIAN_CHUNKS = 8
 # The scores' outer product overstates errors unless there are many patients for each parameter.
@@ -25,20 +24,25 @@ _LEAST_CURVATURE = 0.75
 _VAGUE = 2.0
 
 
+def target_error(n_patients: int) -> float:
+    """The Monte Carlo error to aim for, which is just under 0.3 in -2 log-likelihood.
+
+    Beyond 1,000 patients it grows with the root of their number, or the work would with its square.
+    """
+    return 0.14 * max(n_patients / 1000, 1) ** 0.5
+
+
 def accurate_log_likelihood(
     marginal: Marginal, values: np.ndarray, first: np.ndarray
 ) -> tuple[float, float]:
     """The log likelihood and its Monte Carlo error, from the `first` chunks and as many more as
-    bring the error of -2 log-likelihood under 0.3.
-
-    Beyond 1,000 patients that target grows with the root of their number, or the work would with its square.
-    """
-    by_chunk, target = first, _TARGET_ERROR**2 * max(first.shape[1] / 1000, 1)
+    bring that to its target."""
+    by_chunk, target = first, target_error(first.shape[1]) ** 2
     while True:
         shares, total = softmax(by_chunk)
         n = len(by_chunk)
         variance = ((shares - 1 / n) ** 2).sum() * n / max(n - 1, 1)
-        needed = min(int(n * 4 * variance / target), _MOST_CHUNKS, 4 * n)
+        needed = min(int(n * variance / target), _MOST_CHUNKS, 4 * n)
         if not needed > 1.2 * n:
             # The log of an unbiased mean is low by half its variance.
             return float((total - np.log(n)).sum() + variance / 2), float(np.sqrt(variance))

@@ -29,6 +29,7 @@ from tgisim.fitting._closing import (
     StandardErrors,
     accurate_log_likelihood,
     refine,
+    target_error,
     uncertainty,
 )
 from tgisim.fitting._curves import metric_values
@@ -207,7 +208,7 @@ class _Stage:
                 objective, point, self.standard_errors
             )
         slopes = space.slopes(maximum.theta)
-        notes = _notes(problem, point.evaluation.lost, np.array(names)[unidentified])
+        notes = _notes(problem, point.evaluation.lost, error, np.array(names)[unidentified])
         with np.errstate(all="ignore"):
             individuals = individual_estimates(marginal, model, point.evaluation, at_mode)
         self.closing_seconds += time.perf_counter() - self.machine.compiler.seconds - started
@@ -305,7 +306,9 @@ def _extreme_effects(model: Model, problem: Problem) -> str | None:
     return None
 
 
-def _notes(problem: Problem, lost: float, unidentified: np.ndarray) -> tuple[str, ...]:
+def _notes(
+    problem: Problem, lost: float, error: float, unidentified: np.ndarray
+) -> tuple[str, ...]:
     data, notes = problem.data, []
     if len(data.left_out):
         reasons = data.left_out.groupby("reason")["id"].agg(
@@ -320,6 +323,11 @@ def _notes(problem: Problem, lost: float, unidentified: np.ndarray) -> tuple[str
     if lost > 0.02:
         notes.append(
             f"{lost:.0%} of the draws overflowed or could not be solved, and count as impossible."
+        )
+    if error > 1.5 * target_error(len(data.patients)):
+        notes.append(
+            "Rare draws carry much of some patients' likelihood, so -2 log-likelihood may be too high "
+            "by several times its Monte Carlo SE. Look for random effects that trade off, and drop one."
         )
     if len(unidentified):
         notes.append(

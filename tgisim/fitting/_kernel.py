@@ -323,7 +323,7 @@ def _summarise(
     shares = [own_weights * responsibility, own_weights * (1 - responsibility)]
     shares.append(jnp.broadcast_to(weights, own.shape))
     weighted_y = (once(jnp.stack(shares))[:, None] * y[None]).reshape(-1, *own.shape)
-    scaled = jnp.clip(pulled * lax.rsqrt(jnp.maximum(weights, 1e-20))[None, None], -1e4, 1e4)
+    scaled = jnp.clip(pulled * lax.rsqrt(jnp.maximum(weights, 1e-20))[None, None], -1e12, 1e12)
     products = _products(weighted_y, y), _products(pulled, y), _products(scaled, to_anchor(scaled))
     lost = (~(add(scans) > IMPOSSIBLE)).astype(v.dtype) / v.shape[-1]
     sums = (
@@ -363,7 +363,8 @@ def _tempered(log_weights: Array) -> Array:
     shrinks to a dot and then crawls along any thin ridge.
     """
     deficits = log_weights.max(axis=-1, keepdims=True) - log_weights
-    typical = jnp.exp(once(jnp.log(1 + jnp.minimum(deficits, 1e5))).mean(axis=-1, keepdims=True))
+    logs = once(jnp.log(1 + jnp.where(deficits < -IMPOSSIBLE / 2, deficits, _LARGEST_DEFICIT)))
+    typical = jnp.exp(logs.mean(axis=-1, keepdims=True))
     weights = once(jnp.exp(-deficits * jnp.minimum(1, _LARGEST_DEFICIT / typical)))
     return weights / weights.sum(axis=-1, keepdims=True)
 

@@ -17,6 +17,7 @@ from tgisim.fitting._proposal import Moments, Placement, Sampler
 DRAWS_PER_CHUNK = 128
 # A patient who gets fewer effective draws than this from a chunk is given more lanes.
 _WANTED_SAMPLE_SIZE = 32
+_WILD = 5.0
 _LARGE_TRIAL = 2000
 # A block waits for its wildest draw, which has no weight. So the search starts with few ODE steps
 # between scans, and a fit checks at its maximum that more would change nothing.
@@ -46,6 +47,11 @@ class Evaluation:
     def sample_size(self) -> np.ndarray:
         """The effective number of draws."""
         return 1 / self.squared_weights.sum(axis=0)
+
+    @property
+    def unsettled(self) -> np.ndarray:
+        """Whether a patient's chunks disagree wildly, as they do until the proposal is on the posterior."""
+        return np.subtract(*np.quantile(self.by_chunk, [0.75, 0.25], axis=0)) > _WILD
 
     @functools.cached_property
     def raw(self) -> list[tuple[Chunk, Placement]]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, final
 import jax
 import numpy as np
 
+from tgisim.base.errors import listing
 from tgisim.base.runtime import find_devices, on_device
 from tgisim.fitting._group import Machine
 from tgisim.fitting._likelihood import IMPOSSIBLE
@@ -154,16 +155,21 @@ def maximise(
         )
         if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
             marginal.adapt(last.evaluation, hasty=False)
-        enough = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws and noise < max(
-            2 * tolerance, _NOISE_FOR_EACH * len(theta)
+        unsettled = marginal.problem.data.patients.index[last.evaluation.unsettled]
+        enough = (
+            len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws
+            and noise < max(2 * tolerance, _NOISE_FOR_EACH * len(theta))
+            and unsettled.empty
         )
         if gain >= negligible:
             quiet = []
         elif enough or len(chunks) >= most_chunks:
             quiet.append(theta)
             if len(quiet) == 2:
-                problem = None if enough else _DRAW_LIMIT.format(noise=noise)
-                return Maximum(np.mean(quiet, axis=0), problem, rounds, noise)
+                problem = _DRAW_LIMIT.format(noise=noise)
+                if not unsettled.empty:
+                    problem = _UNSETTLED.format(patients=listing(unsettled))
+                return Maximum(np.mean(quiet, axis=0), None if enough else problem, rounds, noise)
         else:
             quiet, n_chunks = [], 2 * len(chunks)
     return Maximum(theta, _ROUND_LIMIT, rounds, noise)
@@ -176,6 +182,10 @@ BROKEN = (
 _DRAW_LIMIT = (
     "The draw limit was reached with Monte Carlo noise still worth {noise:.1f} in -2 "
     "log-likelihood. Raise max_draws, or fix the parameters that the data say little about."
+)
+_UNSETTLED = (
+    "The draws never found the random effects of patient {patients}. Check those scans for a "
+    "mistake, and that the residual error is not held far under what the scans need."
 )
 _ROUND_LIMIT = (
     "The likelihood was still rising at the limit on rounds. Fit again from these estimates, or "

@@ -36,6 +36,8 @@ from tgisim_kernels.matrices import (
 
 # Two components adapt. The third is wide: as wide as the prior wherever the data say little.
 _SHARES = (7 / 16, 7 / 16, 2 / 16)
+# A frame's precision may be about this many times that of the draws which it is made from.
+_TIGHTEST = 200
 _TEMPER = 0.05
 # Components are products of logistic densities, which have heavy tails and a closed quantile.
 # Posteriors have thin curved arms, so a third more than their SD cuts the score's noise fourfold.
@@ -186,10 +188,15 @@ class Sampler(NamedTuple):
         mean = mean + n / (n + np.maximum(n_prior - 4, 0.5)) * (found_mean - mean)
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
-        precision = 0.4 * self.frame.precision + 0.6 * moments.gg[:, : len(mean)]
-        drag = 0.4 * self.frame.drag + 0.6 * moments.gg[:, -len(at.anchor) :]
+        # Far from the posterior the gradient is huge, and a frame as tight would not fit in 32 bits.
+        root = multiply(at.prior_factor, at.stretch)
+        spread = multiply(multiply(root, covariance.mean(axis=2)), transpose(root))
+        tightness = (moments.gg[:, : len(mean)] * spread).sum(axis=(0, 1))
+        trust = _TIGHTEST / np.maximum(tightness, _TIGHTEST)
+        precision = 0.4 * self.frame.precision + 0.6 * trust * moments.gg[:, : len(mean)]
+        drag = 0.4 * self.frame.drag + 0.6 * trust * moments.gg[:, -len(at.anchor) :]
         eta = at.eta(moments.yy[1:, 0])
-        frame = Frame(precision, moments.gy[:, 0] + apply(precision, eta), at.anchor, drag)
+        frame = Frame(precision, trust * moments.gy[:, 0] + apply(precision, eta), at.anchor, drag)
         centre, stretch, shrink = place(precision, frame.linear, at.prior_factor)
         # From the old coordinates to the new ones.
         turn, offset = multiply(shrink, at.stretch)[:, :, None], apply(shrink, at.centre - centre)
