@@ -402,7 +402,7 @@ def test_draws_that_the_data_pin_down_hold_still_as_a_correlation_moves():
 
 def test_the_likelihood_of_many_precise_scans_is_laplaces():
     """Each posterior is a hundredth of the prior's width or less, and close to normal."""
-    generator, times, sd, error = np.random.default_rng(0), np.arange(0, 450, 10), 0.4, 0.002
+    generator, times, sd, error = np.random.default_rng(0), np.arange(0, 450, 10), 0.4, 0.005
     typical = {"baseline": 60, **TRUTH["STGI"]}
 
     def log_sizes(z):

@@ -45,8 +45,8 @@ from tgisim.models import (
 
 _MOST_SUBJECTS = 2**24
 _NO_WEIGHT = 1e-7
-# With log weights typically this far under the largest, about five draws of a chunk still count.
-_LARGEST_DEFICIT = 25.0
+# With log weights typically this far under the largest, two or three draws of a chunk still count.
+_LARGEST_DEFICIT = 80.0
 
 
 class Wanted(enum.IntEnum):

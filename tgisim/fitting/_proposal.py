@@ -181,11 +181,13 @@ class Sampler(NamedTuple):
         found_mean = moments.component_yy[1:, 0] / share
         found = moments.component_yy[1:, 1:] / share - outer(found_mean, found_mean)
         size = 1 / moments.squared_weights
-        # The old proposal counts as this many draws.
-        n, n_prior = share * size, len(found) / 4 if hasty else np.where(size < 8, 5, 40)
+        # The old proposal counts as this many draws. With fewer, both components settle on one mode.
+        n, n_prior = share * size, np.where(hasty | (size < 8), 5, 40)
         mean, factor = self.mixture.mean[:, :2], self.mixture.factor[:, :, :2] / _LOGISTIC_SCALE
         covariance = multiply(factor, transpose(factor))
-        mean = mean + n / (n + np.maximum(n_prior - 4, 0.5)) * (found_mean - mean)
+        mean = mean + n / (n + n_prior - 4) * (found_mean - mean)
+        # A few dominant draws mean a posterior far narrower than the proposal.
+        n_prior = np.where(size < 4, 1.5, n_prior)
         covariance = covariance + n / (n + n_prior) * (found - covariance)
 
         # Far from the posterior the gradient is huge, and a frame as tight would not fit in 32 bits.
