@@ -7,7 +7,9 @@ from tgisim.extrapolation._life_table import LifeTable, read_life_table
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._reconstruction import reconstruct
 from tgisim.extrapolation._rehearsal import rehearse_extrapolation
-from tgisim.extrapolation._result import Extrapolation, Reconstruction, Rehearsal
+from tgisim.extrapolation._results.reconstruction import Reconstruction
+from tgisim.extrapolation._results.rehearsal import Rehearsal
+from tgisim.extrapolation._results.sweep import Extrapolation
 from tgisim.extrapolation._saved import load_curve
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._simulator import as_hazard

@@ -3,7 +3,6 @@
 Work goes to the device in blocks of one fixed shape, so each family compiles once for all data.
 """
 
-import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.models import FAMILIES
 
 STANDARD = (
@@ -130,26 +129,17 @@ def _log_likelihoods(
     return jnp.concatenate([value[:1], (up - down)[:size] / (2 * _STEP), jnp.stack(second)])
 
 
-@functools.cache
-def _device() -> Any:
-    return find_devices("cpu")[0]
-
-
 def _in_blocks(
     function: Any, distribution: Distribution, theta: np.ndarray, columns: list[np.ndarray]
 ) -> np.ndarray:
     lanes, points = len(theta), columns[0].shape[1]
-    block = (8 if "gamma" in distribution.family else 32) * (2 if function is _hazards else 1)
+    block = (8 if "gamma" in distribution.family else 32) * (4 if function is _hazards else 1)
     rows = lanes * points // ROW
     row = np.minimum(np.arange(-(-rows // block) * block), rows - 1)
     arguments = [theta[row // (points // ROW)]]
     arguments += [
         column.reshape(-1, ROW).take(row % (column.size // ROW), axis=0) for column in columns
     ]
-    blocks = list(zip(*(x.reshape(-1, block, x.shape[1]) for x in arguments), strict=True))
-    with on_device(_device()):
-        kernel = Compiler().kernel(function, distribution, _device(), *blocks[0])
-        results = [kernel(*parts) for parts in blocks]
-    return np.concatenate([np.asarray(r) for r in results], axis=1)[:, :rows].reshape(
-        -1, lanes, points
-    )
+    blocks = zip(*(x.reshape(-1, block, x.shape[1]) for x in arguments), strict=True)
+    results = [run_on_cpu(function, distribution, *parts) for parts in blocks]
+    return np.concatenate(results, axis=1)[:, :rows].reshape(-1, lanes, points)

@@ -9,7 +9,7 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, ResultWarning
 from tgisim.base.keys import seed_words
 from tgisim.extrapolation._cohort import Cohort
@@ -26,25 +26,18 @@ _WEIGHTS_AT_ONCE = 1 << 22
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedModel:
+class FittedModel(AbstractShown):
     """A model fitted to one arm, or to all arms with a treatment effect."""
 
     name: str
     solution: Solution
     cohort: Cohort
 
-    def __repr__(self) -> str:
-        table = self.to_frame().iloc[:, :4].to_string(index=False, float_format="{:.4g}".format)
-        return f"{self._title}\n{table}"
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self._title, self.to_frame().iloc[:, :4])
-
-    @property
-    def _title(self) -> str:
+    def _parts(self) -> Parts:
         note = f" ({self.solution.note})" if self.solution.note else ""
         unit = self.cohort.time_unit
-        return f"{self.name}, in {unit}s: log-likelihood {self.log_likelihood:.3f}{note}"
+        title = f"{self.name}, in {unit}s: log-likelihood {self.log_likelihood:.3f}{note}"
+        return [title, self.to_frame().iloc[:, :4]]
 
     @property
     def log_likelihood(self) -> float:

@@ -13,7 +13,7 @@ from tgisim.extrapolation._cohort import MOST_PATIENTS
 from tgisim.extrapolation._guyot import invert
 from tgisim.extrapolation._observed import survival_at
 from tgisim.extrapolation._points import read_at_risk, read_points
-from tgisim.extrapolation._result import Reconstruction
+from tgisim.extrapolation._results.reconstruction import Reconstruction
 from tgisim.io import Source
 from tgisim.survival import analyse_survival
 

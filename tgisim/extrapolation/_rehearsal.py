@@ -11,7 +11,7 @@ from tgisim.base.errors import InputError, Problems
 from tgisim.data import Patients, TrialData, column_numbers, convert_time, find_column
 from tgisim.extrapolation._cohort import as_patients
 from tgisim.extrapolation._observed import prediction_errors
-from tgisim.extrapolation._result import ERRORS, Rehearsal
+from tgisim.extrapolation._results.rehearsal import ERRORS, Rehearsal
 from tgisim.extrapolation._settings import Reporting
 from tgisim.extrapolation._sweep import extrapolate
 from tgisim.survival import analyse_survival

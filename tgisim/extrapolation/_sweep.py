@@ -12,7 +12,7 @@ from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import PARAMETRIC, Spline, form_of, model_names
 from tgisim.extrapolation._life_table import LifeTable, is_male
 from tgisim.extrapolation._population import Population
-from tgisim.extrapolation._result import Extrapolation
+from tgisim.extrapolation._results.sweep import Extrapolation
 from tgisim.extrapolation._search import fit_parametric
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._splines import fit_spline

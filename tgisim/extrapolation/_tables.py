@@ -84,7 +84,8 @@ def overview_table(models: pd.DataFrame) -> pd.DataFrame:
     )
     arm = ["arm"] * (models["arm"].nunique() > 1)
     columns = [*arm, "model", "aic", "survival_5y", "mean_survival_years", "mae"]
-    return models.filter(columns).assign(label=label)
+    table = models.filter(columns).round(3)
+    return table.assign(aic=models["aic"].map("{:.1f}".format, "ignore"), label=label)
 
 
 def estimates_table(

@@ -8,7 +8,10 @@ from tgisim.prognostic._growth import doubling_time
 from tgisim.prognostic._hyperprogression import hyperprogression
 from tgisim.prognostic._measures import auc, concordance, measure
 from tgisim.prognostic._published import load_score
-from tgisim.prognostic._result import Hyperprogression, Nomogram, Prognosis, Validation
+from tgisim.prognostic._results.hyperprogression import Hyperprogression
+from tgisim.prognostic._results.nomogram import Nomogram
+from tgisim.prognostic._results.prognosis import Prognosis
+from tgisim.prognostic._results.validation import Validation
 from tgisim.prognostic._sample import read_sample
 from tgisim.prognostic._score import Baseline, Predictor, Score, Term
 from tgisim.prognostic._simulated import simulate_hyperprogression

@@ -17,7 +17,7 @@ from tgisim.prognostic._estimation import Estimate, coefficient_table, estimate,
 from tgisim.prognostic._notes import cautions, imputation_notes
 from tgisim.prognostic._pipeline import Pipeline
 from tgisim.prognostic._resampling import Runner, bootstrap_pipeline, check_replicates
-from tgisim.prognostic._result import Prognosis
+from tgisim.prognostic._results.prognosis import Prognosis
 from tgisim.prognostic._sample import (
     Data,
     Sample,

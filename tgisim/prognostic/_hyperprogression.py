@@ -21,7 +21,7 @@ from tgisim.prognostic._definitions import (
     classify,
     kinetics,
 )
-from tgisim.prognostic._result import Hyperprogression
+from tgisim.prognostic._results.hyperprogression import Hyperprogression
 
 _SCANS = ("earlier", "baseline", "first")
 _FINDINGS = ("new_lesions", "new_organs", "first_ecog", "progression")

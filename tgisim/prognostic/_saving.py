@@ -1,5 +1,6 @@
 """Writing a result's files."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from tgisim.base.version import __version__
 from tgisim.io import atomic_path, claim_folder, read_json, write_csv, write_json
 
 RESULT_FORMAT = 1
+Folder = str | os.PathLike[str]
 
 
 def save_tables(

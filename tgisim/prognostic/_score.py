@@ -11,6 +11,7 @@ from typing import Any, Literal, final
 import numpy as np
 import pandas as pd
 
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unknown
 from tgisim.base.plain import plain
 from tgisim.data import as_labels, as_numbers, find_column, rows_named
@@ -18,7 +19,6 @@ from tgisim.io import read_json, write_json
 from tgisim.prognostic._columns import evaluate_term, named_column, sources
 from tgisim.prognostic._logistic import expit
 from tgisim.prognostic._sample import Data, finite_numbers, patient_table
-from tgisim.prognostic._shown import AbstractShown, Parts
 
 SCORE_FORMAT = 1
 ON_THE_CUT = 1e-9

@@ -12,7 +12,7 @@ from tgisim.data import convert_time, event_columns, find_column
 from tgisim.prognostic import _curves
 from tgisim.prognostic._columns import named_column
 from tgisim.prognostic._resampling import Runner, check_replicates, measures_with_intervals
-from tgisim.prognostic._result import Validation
+from tgisim.prognostic._results.validation import Validation
 from tgisim.prognostic._sample import (
     Data,
     Sample,

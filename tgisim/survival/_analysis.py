@@ -13,7 +13,7 @@ from jax import Array
 from tgisim_kernels.risk_sets import MAX_STRATA, Records, count_risk_sets, sort_records
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
-from tgisim.base.runtime import Compiler, find_devices, on_device
+from tgisim.base.runtime import run_on_cpu
 from tgisim.data import Patients, TrialData, patients_of, stratum_codes
 from tgisim.survival._cox import tie_ranks
 from tgisim.survival._kaplan_meier import kaplan_meier
@@ -76,16 +76,14 @@ def analyse_survival(
     columns: Any = zip((rank, stratum, event, arm), (0, 0, False, len(arms)), strict=True)
     padded: Any = (np.pad(x, (0, capacity - len(x)), constant_values=pad) for x, pad in columns)
     records = Records(*(column[:, None] for column in padded))
-    arguments = (
+    by_arm, by_pair, steps = run_on_cpu(
+        _analyse,
+        (len(arms), ties == "efron"),
         records,
         np.resize(distinct, capacity),
         np.array(stratum.max() + 1),
-        np.array(horizon),
+        horizon,
     )
-    device = find_devices("cpu")[0]
-    with on_device(device):
-        kernel = Compiler().kernel(_analyse, (len(arms), ties == "efron"), device, *arguments)
-        by_arm, by_pair, steps = jax.device_get(kernel(*arguments))
 
     summary = pd.DataFrame(by_arm, pd.Index(arms, name="arm"), ["median", "rmst", "rmst_se"])
     if summary["rmst"].isna().any():

@@ -6,12 +6,12 @@ from typing import Any, final
 
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class SurvivalAnalysis:
+class SurvivalAnalysis(AbstractShown):
     """Kaplan-Meier curves by arm, and each arm against the control.
 
     Attributes
@@ -33,17 +33,9 @@ class SurvivalAnalysis:
     strata: tuple[str, ...]
     time_unit: str
 
-    def __repr__(self) -> str:
-        tables = [table for table in (self.arms, self.comparisons) if len(table)]
-        texts = (table.to_string(float_format="{:.4g}".format) for table in tables)
-        return "\n\n".join([self._title, *texts])
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self._title, self.arms.reset_index(), self.comparisons.reset_index())
-
-    @property
-    def _title(self) -> str:
-        return f"Survival in {self.time_unit}s; restricted mean to {self.rmst_time:g}"
+    def _parts(self) -> Parts:
+        title = f"Survival in {self.time_unit}s; restricted mean to {self.rmst_time:g}"
+        return [title, self.arms.reset_index(), self.comparisons.reset_index()]
 
     @property
     def hazard_ratio(self) -> float:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, unknown
 from tgisim.base.version import __version__
 from tgisim.fitting import Fit
@@ -25,7 +25,7 @@ def chosen_plot(kind: str, figures: Mapping[str, Callable[[], Any]]) -> Any:
     return figures[kind]()
 
 
-class AbstractResult(abc.ABC):
+class AbstractResult(AbstractShown):
     """A few tables, and the sentences that sum them up."""
 
     MARKER: ClassVar[str]
@@ -49,16 +49,8 @@ class AbstractResult(abc.ABC):
     def details(self) -> list[pd.DataFrame]:
         """The tables that are short enough to print."""
 
-    def __repr__(self) -> str:
-        texts = (
-            table.to_string(index=False, float_format="{:.4g}".format, na_rep="")
-            for table in self.details()
-            if len(table)
-        )
-        return "\n\n".join(["\n".join(self.answer), *texts])
-
-    def _repr_html_(self) -> str:
-        return notebook_html(*self.answer, *self.details())
+    def _parts(self) -> Parts:
+        return [*self.answer, *self.details()]
 
     def to_frame(self) -> pd.DataFrame:
         """The main table."""

@@ -1,4 +1,4 @@
-"""The results of a sweep of models, a reconstruction and a rehearsal."""
+"""The result of a sweep of models."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, unknown
 from tgisim.data import Patients, TrialData, convert_time
 from tgisim.extrapolation import _saved, _tables, _words
@@ -29,15 +29,14 @@ from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._settings import Reporting, Screens
 from tgisim.extrapolation._workbook import workbook_sheets
 from tgisim.io import claim_folder, write_csv, write_json, write_workbook
-from tgisim.survival import SurvivalAnalysis, analyse_survival
+from tgisim.survival import analyse_survival
 
 FILES = ("models.csv", "estimates.csv", "parameters.csv", "survival.csv", "extrapolation.xlsx")
-ERRORS = ["mae", "rmse", "mae_beyond", "rmst_error"]
 
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class Extrapolation:
+class Extrapolation(AbstractShown):
     """Every model that was asked for, in every arm. It chooses none of them.
 
     Every survival, hazard and mean is all-cause unless its name says otherwise.
@@ -52,21 +51,10 @@ class Extrapolation:
     later: pd.DataFrame | None = None
     """The Kaplan-Meier curves of a later cut, after `back_test`."""
 
-    def __repr__(self) -> str:
-        text = _tables.overview_table(self._models).to_string(
-            index=False,
-            float_format="{:.3f}".format,
-            formatters={"aic": "{:.1f}".format},
-            na_rep="",
-        )
-        return "\n".join([text, "", *self.findings(), *self.assumptions()[:2]])
-
-    def _repr_html_(self) -> str:
-        table = _tables.overview_table(self._models).assign(
-            aic=self._models["aic"].map("{:.1f}".format, "ignore")
-        )
+    def _parts(self) -> Parts:
+        table = _tables.overview_table(self._models)
         by_arm = (table[self._models["arm"] == arm] for arm in self.arms)
-        return notebook_html(*self.findings(), *by_arm, *self.assumptions()[:2])
+        return [*by_arm, *self.findings(), *self.assumptions()]
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -238,137 +226,3 @@ class Extrapolation:
             for key in self.fits
         ]
         return table.join(pd.DataFrame(errors, columns=["mae", "rmse", "mae_beyond"], dtype=float))
-
-
-@final
-@dataclass(frozen=True, eq=False, repr=False)
-class Reconstruction:
-    """Pseudo-patients, and how closely they give back what was published.
-
-    Attributes
-    ----------
-    patients
-        Ready for `extrapolate` and `analyse_survival`.
-    survival
-        Their Kaplan-Meier figures and hazard ratios.
-    points
-        `arm`, `time` and `survival` as digitised, with the `reconstructed` survival.
-    at_risk
-        `arm`, `time`, and the `published` and `reconstructed` numbers.
-    arms
-        By arm: `patients`, `events`, and the mean and largest gap from the cleaned curve.
-    notes
-        What was cleaned, and what had to be assumed.
-    """
-
-    patients: Patients
-    survival: SurvivalAnalysis
-    points: pd.DataFrame
-    at_risk: pd.DataFrame
-    arms: pd.DataFrame
-    notes: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        tables = [
-            table for table in (self.arms, self.survival.comparisons.iloc[:, :3]) if len(table)
-        ]
-        return "\n\n".join(
-            [*(t.to_string(float_format="{:.4g}".format) for t in tables), "\n".join(self.notes)]
-        )
-
-    def _repr_html_(self) -> str:
-        ratios = self.survival.comparisons.iloc[:, :3].reset_index()
-        return notebook_html(self.arms.reset_index(), ratios, *self.notes)
-
-    def to_frame(self) -> pd.DataFrame:
-        """`id`, `time`, `event` and `arm`."""
-        return self.patients.table.astype({"event": int}).reset_index(names="id")
-
-    def plot(self) -> Any:
-        """The reconstructed curves over the digitised points, as a matplotlib figure."""
-        from tgisim.plots import extrapolation
-
-        return extrapolation.overlay(self.survival.curves, self.points, self.patients.time_unit)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `patients.csv`, the two checks, and `reconstruction.json`."""
-        folder = Path(folder)
-        tables = {
-            "patients.csv": self.to_frame(),
-            "points_check.csv": self.points,
-            "at_risk_check.csv": self.at_risk,
-        }
-        claim_folder(folder, "reconstruction.json", list(tables))
-        content = {
-            "format": 1,
-            **self.survival.to_dict(),
-            "fit": self.arms.to_dict("index"),
-            "notes": self.notes,
-        }
-        write_json(folder / "reconstruction.json", content)
-        for name, table in tables.items():
-            write_csv(folder / name, table)
-
-
-@final
-@dataclass(frozen=True, eq=False, repr=False)
-class Rehearsal:
-    """Each model's errors in each simulated trial.
-
-    Attributes
-    ----------
-    trials
-        By `trial`, `arm` and `model`: `ranked`, `plausible`, `aic`, `mae`, `rmse`, `mae_beyond`, and
-        `rmst_error`, the model's less the trial's restricted mean in years over all its follow-up.
-    skipped
-        By trial, why it could not be fitted at the cut.
-    """
-
-    trials: pd.DataFrame
-    skipped: dict[int, str]
-
-    def __repr__(self) -> str:
-        table = self.to_frame().to_string(index=False, float_format="{:.4f}".format)
-        return "\n".join([table, *self.notes])
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self.to_frame(), *self.notes)
-
-    @property
-    def notes(self) -> list[str]:
-        """Why each skipped trial was left out."""
-        return [f"Trial {trial} was left out: {reason}" for trial, reason in self.skipped.items()]
-
-    def to_frame(self, by: str = "model") -> pd.DataFrame:
-        """By arm and "model" or "group", the most accurate first.
-
-        `usable` is the share of fits that were ranked and plausible; the errors are means over those.
-        The row "lowest AIC" follows the usable model with the lowest AIC in each trial.
-        """
-        if by not in ("model", "group"):
-            raise InputError(f"Summarise by 'model' or 'group', not by {by!r}.")
-        table = self.trials.assign(usable=self.trials["ranked"] & self.trials["plausible"])
-        picked = table[table["usable"]].sort_values("aic").groupby(["trial", "arm"]).head(1)
-        table = pd.concat([table, picked.assign(**{by: "lowest AIC"})], ignore_index=True)
-        table[ERRORS] = table[ERRORS].where(table["usable"], axis=0)
-        # Fits to one trial are not independent, so each trial counts once.
-        by_trial = (
-            table.groupby(["arm", by, "trial"])[["usable", *ERRORS]].mean().groupby(["arm", by])
-        )
-        summary = by_trial.mean().rename(columns={"rmst_error": "rmst_bias"})
-        summary.insert(2, "mae_mc_se", by_trial["mae"].sem())
-        return summary.reset_index().sort_values(["arm", "mae"], ignore_index=True)
-
-    def plot(self) -> Any:
-        """Each model's mean absolute error, as a matplotlib figure."""
-        from tgisim.plots import extrapolation
-
-        return extrapolation.rehearsal(self.to_frame())
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `errors.csv`, `models.csv` and `rehearsal.json`."""
-        folder = Path(folder)
-        claim_folder(folder, "rehearsal.json", ["errors.csv", "models.csv"])
-        write_json(folder / "rehearsal.json", {"format": 1, "skipped": self.skipped})
-        write_csv(folder / "errors.csv", self.trials)
-        write_csv(folder / "models.csv", self.to_frame())
