@@ -23,6 +23,7 @@ from tgisim.data import (
     rows_named,
 )
 from tgisim.extrapolation._curve import LONGEST_YEARS
+from tgisim.extrapolation._life_table import is_male
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._sample import Sample, make_sample
 
@@ -37,18 +38,20 @@ class Cohort(NamedTuple):
 
     arms: tuple[str, ...]
     terms: list[str]
-    means: np.ndarray
-    """Of the terms, over the whole trial."""
+    values: np.ndarray
+    """[patients, terms], over the whole trial."""
     levels: dict[str, list[str] | None]
     """Each covariate's labels, or None for a number."""
     sample: Sample
     n_patients: int
     time_unit: str
     population: Population | None
+    matched: Mapping[str, str]
+    """The columns, if any, that give the population's `age` and `male`."""
 
-    def profile(self, arm: object, at: Mapping[str, Any] | None) -> np.ndarray:
-        """The terms' values in an arm, at some covariates and the means of the rest."""
-        values = dict(zip(self.terms, self.means, strict=True))
+    def covariates(self, arm: object, at: Mapping[str, Any] | None) -> np.ndarray:
+        """[patients, terms] of the whole trial, as if all were in an arm and had some covariates."""
+        values = dict(zip(self.terms, self.values.T, strict=True))
         label = choose_arm(arm, self.arms)
         values.update(
             zip(self.terms, (float(label == other) for other in self.arms[1:]), strict=False)
@@ -64,7 +67,31 @@ class Cohort(NamedTuple):
                 )
             else:
                 raise InputError(unknown(f"level of {name}", value, levels))
-        return np.array(list(values.values()), float)
+        found = np.empty_like(self.values)
+        for column, value in zip(found.T, values.values(), strict=True):
+            column[:] = value
+        return found
+
+    def population_at(self, at: Mapping[str, Any] | None) -> Population | None:
+        """The population, with any age or sex that is among these covariates."""
+        if self.population is None:
+            return None
+        row = pd.DataFrame([at or {}])
+        given = {role: name for role, name in self.matched.items() if find_column(row, name)}
+        return Population(**{**vars(self.population), **matched_values(row, given)})
+
+
+def matched_values(table: pd.DataFrame, columns: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """Each patient's `age` or `male`, from the columns named. Sex may be in words."""
+    found = {}
+    for role, name in columns.items():
+        try:
+            found[role] = column_numbers(table, name)
+        except InputError:
+            if role == "age":
+                raise
+            found[role] = 1.0 * is_male(table, name)
+    return found
 
 
 def choose_arm(arm: object, arms: Sequence[str]) -> str:
@@ -123,7 +150,11 @@ def as_patients(data: Patients | TrialData, weights: str | None = None) -> Patie
 
 
 def make_cohorts(
-    patients: Patients, covariates: Sequence[str], together: bool, population: Population | None
+    patients: Patients,
+    covariates: Sequence[str],
+    together: bool,
+    population: Population | None,
+    matched: Mapping[str, str],
 ) -> list[Cohort]:
     """One cohort for each arm; or one in all, with a treatment effect."""
     table, arms, year = patients.table, patients.arms, convert_time(1, "year", patients.time_unit)
@@ -172,12 +203,13 @@ def make_cohorts(
             Cohort(
                 labels,
                 list(columns),
-                x.mean(axis=1),
+                x.T,
                 levels,
                 sample,
                 int(own_rows.sum()),
                 patients.time_unit,
                 population,
+                matched,
             )
         )
     return cohorts

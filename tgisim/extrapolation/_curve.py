@@ -1,6 +1,7 @@
 """A survival curve over a lifetime, with the draws that carry its uncertainty."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from scipy.special import logit
 from tgisim.base.errors import InputError, Problems, listing
 from tgisim.data import check_time_unit, convert_time
 from tgisim.extrapolation._forms import Form, Spline, form_of
-from tgisim.extrapolation._population import Population
+from tgisim.extrapolation._population import Population, pooled
 
 LONGEST_YEARS = 100.0
 _WANING_POINTS = 64
@@ -37,9 +38,11 @@ class SurvivalCurve:
     model: str
     form: Form
     theta: np.ndarray
-    """[lanes, parameters]: the estimate, and then any draws."""
+    """[profiles, lanes, parameters]. The lanes are the estimate, and then any draws."""
     time_unit: str
     population: Population | None = None
+    members: np.ndarray | None = None
+    """Each patient's profile, if the curve is the mean over several."""
     waning: Waning | None = None
 
     def __repr__(self) -> str:
@@ -60,13 +63,18 @@ class SurvivalCurve:
 
     @property
     def lifetime(self) -> float:
-        """The time until the cohort's age is 100; without a population, 100 years."""
-        return (LONGEST_YEARS - (self.population.age.mean() if self.population else 0)) * self.year
+        """The time until the youngest is 100; without a population, 100 years."""
+        return (LONGEST_YEARS - (self.population.youngest if self.population else 0)) * self.year
 
     @property
     def cure_fraction(self) -> float:
         """The share with no excess hazard; NaN unless this is a cure model, without waning."""
-        return math.nan if self.waning else float(self.form.cure_fraction(self.theta)[0])
+        return float(self.cure_fractions()[0])
+
+    def cure_fractions(self) -> np.ndarray:
+        """The same in each lane."""
+        cured = np.stack([self.form.cure_fraction(own) for own in self.theta])
+        return self._shares @ cured * (math.nan if self.waning else 1)
 
     def survival(self, time: Any, *, relative: bool = False) -> np.ndarray:
         """All-cause survival; or, with `relative`, its ratio to the population's."""
@@ -105,9 +113,7 @@ class SurvivalCurve:
             raise InputError("The mean needs a horizon above 0 and a discount rate of 0 or more.")
         unbounded = math.isinf(horizon) and self.population is None
         if self.population is not None and math.isinf(horizon):
-            horizon = (
-                self.population.life_table.edges[-1] - self.population.age.mean()
-            ) * self.year
+            horizon = (self.population.life_table.edges[-1] - self.population.youngest) * self.year
         times, weights = quadrature([1e20 if unbounded else horizon], 8, 140 if unbounded else 30)
         areas = weights * self.survival(times) * np.exp(-math.log1p(discount) * times / self.year)
         # An area that still grows over the last thousandfold of time has no limit.
@@ -132,28 +138,48 @@ class SurvivalCurve:
             )
         if self.waning or control.waning:
             raise InputError("One of these curves wanes already.")
-        lanes = min(len(self.theta), len(control.theta))
-        control = dataclasses.replace(control, theta=control.theta[:lanes])
+        lanes = min(self.theta.shape[1], control.theta.shape[1])
+        control = dataclasses.replace(control, theta=control.theta[:, :lanes])
         return dataclasses.replace(
-            self, theta=self.theta[:lanes], waning=Waning(control, start, end)
+            self, theta=self.theta[:, :lanes], waning=Waning(control, start, end)
         )
 
     def point(self) -> "SurvivalCurve":
         """The curve without its draws."""
         waning = self.waning and self.waning._replace(control=self.waning.control.point())
-        return dataclasses.replace(self, theta=self.theta[:1], waning=waning)
+        return dataclasses.replace(self, theta=self.theta[:, :1], waning=waning)
 
     def hazards(self, time: np.ndarray, *, excess: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The hazard and the cumulative hazard, each as [lanes, times]."""
-        with np.errstate(all="ignore"):
-            log_hazard, cumulative = self.form.hazards(self.theta, time)
-            hazard, cumulative = np.exp(log_hazard), np.where(time > 0, cumulative, 0)
+        hazard, cumulative = self._excess(time)
         if self.waning:
             hazard, cumulative = self._waned(self.waning, time, hazard, cumulative)
         if self.population is not None and not excess:
             expected = self.population.hazards(time / self.year)
             hazard, cumulative = hazard + expected[0] / self.year, cumulative + expected[1]
         return hazard, cumulative
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray:
+        return np.ones(1) if self.members is None else np.bincount(self.members) / len(self.members)
+
+    def _excess(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The excess over the population, of the mean of the profiles' all-cause survival."""
+        profiles, lanes, size = self.theta.shape
+        with np.errstate(all="ignore"):
+            log_hazard, cumulative = self.form.hazards(self.theta.reshape(-1, size), time)
+            hazard, cumulative = np.exp(log_hazard), np.where(time > 0, cumulative, 0)
+        if self.members is None:
+            return hazard, cumulative
+        hazard, cumulative = (x.reshape(profiles, lanes, -1) for x in (hazard, cumulative))
+        shares = self._shares[:, None, None]
+        if self.population is not None and self.population.varied:
+            # Those who are likelier to be cured may also be younger.
+            shares, rate = (
+                x[:, None] for x in self.population.survivors(time / self.year, self.members)
+            )
+            hazard = hazard + (rate - (shares * rate).sum(axis=0)) / self.year
+        return pooled(shares, hazard, cumulative)
 
     def _waned(
         self, waning: Waning, time: np.ndarray, hazard: np.ndarray, cumulative: np.ndarray
@@ -241,4 +267,4 @@ def survival_curve(
         raise InputError(
             f"This spline's slope falls to {slope:.3g}, so its survival would rise. It must stay above 0."
         )
-    return SurvivalCurve(model, form, np.array([theta]), check_time_unit(time_unit), population)
+    return SurvivalCurve(model, form, np.array([[theta]]), check_time_unit(time_unit), population)

@@ -14,10 +14,11 @@ from tgisim.base.errors import InputError, ResultWarning
 from tgisim.base.keys import seed_words
 from tgisim.extrapolation._cohort import Cohort
 from tgisim.extrapolation._curve import SurvivalCurve
-from tgisim.extrapolation._forms import Spline, natural, with_covariates
+from tgisim.extrapolation._forms import Spline, effects_of, natural, with_covariates
 from tgisim.extrapolation._search import refit_parametric
 from tgisim.extrapolation._solution import Solution, coefficient_names
 from tgisim.extrapolation._splines import refit_spline
+from tgisim.extrapolation._standardisation import PROFILES, PROFILES_FOR_DRAWS, profiles_of
 from tgisim.survival import Z_95
 
 MOST_DRAWS = 100_000
@@ -117,7 +118,7 @@ class FittedModel(AbstractShown):
         )
 
     def curve(self, arm: object = None, *, at: Mapping[str, Any] | None = None) -> SurvivalCurve:
-        """An arm's curve, at the covariates in `at` and the mean of the others."""
+        """An arm's curve: the mean over the trial's patients, all given the covariates in `at`."""
         if not np.isfinite(self.solution.estimate).all():
             raise InputError(f"{self.name} has no curve: {self.solution.note}.")
         return self.curves(self.solution.estimate[None], arm, at)
@@ -125,10 +126,20 @@ class FittedModel(AbstractShown):
     def curves(
         self, coefficients: np.ndarray, arm: object, at: Mapping[str, Any] | None
     ) -> SurvivalCurve:
-        """The same, with one lane for each row of coefficients."""
-        theta = with_covariates(self.solution.form, coefficients, self.cohort.profile(arm, at))
+        """The same, with a lane for each row of coefficients. Several lanes have fewer profiles."""
+        form, cohort = self.solution.form, self.cohort
+        profiles, members = profiles_of(
+            cohort.covariates(arm, at),
+            effects_of(form, self.solution.estimate[None])[0],
+            PROFILES if len(coefficients) == 1 else PROFILES_FOR_DRAWS,
+        )
         return SurvivalCurve(
-            self.name, self.solution.form, theta, self.cohort.time_unit, self.cohort.population
+            self.name,
+            form,
+            with_covariates(form, coefficients, profiles),
+            cohort.time_unit,
+            cohort.population_at(at),
+            members if len(profiles) > 1 else None,
         )
 
     def draw(self, count: int, seed: int = 0) -> np.ndarray:

@@ -211,11 +211,17 @@ def model_names(models: Sequence[str] | str) -> tuple[str, ...]:
     return names
 
 
-def with_covariates(form: Form, coefficients: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    """The parameters at some covariates, from [lanes, parameters then each one's effects]."""
-    theta, shifted = coefficients[:, : len(form.terms)].copy(), [t.shifted for t in form.terms]
-    effects = coefficients[:, len(shifted) :].reshape(len(theta), sum(shifted), len(covariates))
-    theta[:, shifted] += effects @ covariates
+def effects_of(form: Form, coefficients: np.ndarray) -> np.ndarray:
+    """[lanes, parameters that covariates act on, terms], from [lanes, parameters then effects]."""
+    effects, count = coefficients[:, len(form.terms) :], sum(t.shifted for t in form.terms)
+    return effects.reshape(len(effects), count, effects.shape[1] // count)
+
+
+def with_covariates(form: Form, coefficients: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    """[profiles, lanes, parameters], at [profiles, terms] covariates."""
+    theta = np.repeat(coefficients[None, :, : len(form.terms)], len(profiles), axis=0)
+    shifts = np.moveaxis(effects_of(form, coefficients) @ profiles.T, -1, 0)
+    theta[..., [term.shifted for term in form.terms]] += shifts
     return theta
 
 

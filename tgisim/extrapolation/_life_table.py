@@ -43,7 +43,7 @@ class LifeTable:
             )
 
         rate, total = at(age + time)
-        return rate, total - at(age + 0 * time)[1]
+        return rate, total - at(age)[1]
 
 
 def read_life_table(

@@ -37,9 +37,17 @@ class Outcomes(NamedTuple):
         values[len(self.landmarks)] = curve.time_at(0.5, self.horizon * curve.year) / curve.year
         return values
 
-    def of_draws(self, curve: SurvivalCurve) -> np.ndarray:
-        """[draws, quantities], on a coarser grid, whose error is far below the draws' own."""
-        return self._on_grid(curve, 1, 11)[1:]
+    def of_draws(self, curve: SurvivalCurve, estimates: np.ndarray) -> np.ndarray:
+        """[draws, quantities], on a coarser grid and over fewer profiles.
+
+        The error of those is much the same in every lane, so it is divided out at the `estimates`.
+        """
+        values, count = self._on_grid(curve, 1, 11), len(self.landmarks)
+        with np.errstate(all="ignore"):
+            ratio = estimates / values[0]
+        draws = values[1:] * np.where((ratio > 0) & np.isfinite(ratio), ratio, 1)
+        draws[:, :count] = np.minimum(draws[:, :count], 1)
+        return draws
 
     def _on_grid(self, curve: SurvivalCurve, fineness: int, halvings: int) -> np.ndarray:
         years, weights = quadrature([self.horizon, self.rmst], fineness, halvings)
@@ -48,7 +56,7 @@ class Outcomes(NamedTuple):
         areas = np.stack(
             [weights * (years < self.rmst), lifetime, lifetime * (1 + self.discount) ** -years]
         )
-        cure = curve.form.cure_fraction(curve.theta) * (math.nan if curve.waning else 1)
+        cure = curve.cure_fractions()
         median = _median(years, cumulative[:, : len(years)])
         return np.column_stack(
             [survival[:, len(years) :], median, survival[:, : len(years)] @ areas.T, cure]

@@ -10,6 +10,17 @@ from tgisim.extrapolation._life_table import LifeTable, read_life_table
 from tgisim.io import Source
 
 
+def pooled(
+    shares: np.ndarray, hazard: np.ndarray, cumulative: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The hazard and cumulative hazard of a mix of groups, which lie along the first axis."""
+    cumulative = np.where(shares > 0, np.minimum(cumulative, 1e300), np.inf)
+    least = cumulative.min(axis=0)
+    alive = shares * np.exp(least - cumulative)
+    total = alive.sum(axis=0)
+    return (alive * np.where(alive > 0, hazard, 0)).sum(axis=0) / total, least - np.log(total)
+
+
 @final
 @dataclass(frozen=True, eq=False, repr=False)
 class Population:
@@ -64,51 +75,64 @@ class Population:
         men = f"{self.male.mean():.0%} men"
         return f"{self.life_table.name}, {age}, {men}, mortality ratio {self.mortality_ratio:g}"
 
+    @property
+    def varied(self) -> bool:
+        """Whether the patients differ in age or sex."""
+        return bool(np.ptp(self.age) or np.ptp(self.male))
+
+    @property
+    def youngest(self) -> float:
+        """The age from which a lifetime counts, so that it cuts nobody's life short."""
+        return float(self.age.min())
+
     def survival(self, years: Any) -> np.ndarray:
         """The cohort's expected survival."""
         return np.exp(-self.hazards(np.ravel(years).astype(float))[1]).reshape(np.shape(years))
 
     def hazards(self, years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cohort's expected hazard per year, and cumulative hazard."""
+        shares, rate, total = self._by_kind(years, np.zeros(len(self.age), int))
+        return pooled(shares.T, rate, total)
+
+    def survivors(self, years: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[groups, times]: each group's share of those expected to be alive, and its hazard per year."""
+        shares, rate, total = self._by_kind(years, members)
+        alive = np.exp(np.maximum(total.min(axis=0) - total, -600))
+        own = shares @ alive
+        return own / own.sum(axis=0), shares @ (alive * rate) / own
+
+    def _by_kind(
+        self, years: np.ndarray, members: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[groups, kinds] shares of each sex and age, and their [kinds, times] hazards."""
         self.check_reach(years.max(initial=0))
-        # Ages to a tenth of a year keep a large cohort to a few hundred groups.
-        rounded = (
-            np.maximum(self.age.round(1), self.life_table.edges[0])
-            if np.ptp(self.age)
-            else self.age
+        # Ages to a tenth of a year keep a large cohort to a few hundred kinds.
+        rounded = np.maximum(self.age.round(1), self.life_table.edges[0])
+        ages, kind = np.unique(rounded if np.ptp(self.age) else self.age, return_inverse=True)
+        cells, n_groups = members * len(ages) + kind, members.max() + 1
+        shares = np.hstack(
+            [
+                np.bincount(cells, sex, n_groups * len(ages)).reshape(n_groups, -1)
+                for sex in (self.male, 1 - self.male)
+            ]
         )
-        ages, group = np.unique(rounded, return_inverse=True)
-        shares = np.stack([np.bincount(group, sex) for sex in (self.male, 1 - self.male)]) / len(
-            group
-        )
-        by_group = self.life_table.hazards(ages[:, None], years)
-        rate, total = (x.reshape(shares.size, len(years)) for x in by_group)
-        return self._pooled(shares.reshape(-1, 1), rate, total)
+        by_kind = self.life_table.hazards(ages[:, None], years)
+        rate, total = (self.mortality_ratio * x.reshape(-1, len(years)) for x in by_kind)
+        return shares / len(kind), rate, total
 
     def own_hazards(self, years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for each patient, at their own time."""
         self.check_reach(years.max(initial=0))
-        return self._pooled(
-            np.stack([self.male, 1 - self.male]), *self.life_table.hazards(self.age, years)
-        )
-
-    def _pooled(
-        self, shares: np.ndarray, rate: np.ndarray, total: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        total = np.where(shares > 0, self.mortality_ratio * total, np.inf)
-        least = total.min(axis=0)
-        alive = shares * np.exp(least - total)
-        return self.mortality_ratio * (alive * rate).sum(axis=0) / alive.sum(
-            axis=0
-        ), least - np.log(alive.sum(axis=0))
+        rate, total = (self.mortality_ratio * x for x in self.life_table.hazards(self.age, years))
+        return pooled(np.stack([self.male, 1 - self.male]), rate, total)
 
     def check_reach(self, years: float) -> None:
         """Refuse a time beyond the life table.
 
-        A table that reaches 100 need only cover the mean age; older patients keep its last rate.
+        A table that reaches 100 need only cover the youngest; older patients keep its last rate.
         """
         end = self.life_table.edges[-1]
-        needed = (self.age.mean() if end >= 100 else self.age.max()) + years
+        needed = (self.youngest if end >= 100 else self.age.max()) + years
         if needed > end + 1e-6:
             raise InputError(
                 f"The life table ends at age {end:g}, but age {needed:.4g} is needed. Give a longer "

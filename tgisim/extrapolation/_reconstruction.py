@@ -1,7 +1,9 @@
 """Patients from a published Kaplan-Meier curve."""
 
+import os
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ def reconstruct(
         Points (`time`, and `survival` as a share or in percent); or points by arm, the control first.
     at_risk
         `time` and `at_risk`; or such tables by arm; or one table with a column for each arm, named
-        after the arms or in their order.
+        after the arms or their files, or in their order.
     patients
         The number at time 0, where no table gives it.
     events
@@ -52,7 +54,7 @@ def reconstruct(
     arms, problems = list(by_arm), Problems()
     problems.require(arms, "Give at least one curve.")
     tables, sizes, totals = (
-        _at_risk(at_risk, arms, encoding),
+        _at_risk(at_risk, by_arm, encoding),
         _per_arm(patients, arms, "patients"),
         _per_arm(events, arms, "events"),
     )
@@ -126,20 +128,28 @@ def _per_arm(given: Any, arms: list[str], name: str) -> dict[str, Any]:
     return {label_text(arm): value for arm, value in given.items()}
 
 
-def _at_risk(given: Any, arms: list[str], encoding: str | None) -> dict[str, pd.Series]:
+def _at_risk(
+    given: Any, curves: Mapping[str, Source], encoding: str | None
+) -> dict[str, pd.Series]:
+    arms = list(curves)
     if given is None or isinstance(given, Mapping):
         sources = _per_arm(given, arms, "numbers at risk").items()
-        return {arm: _at_risk(source, [arm], encoding)[arm] for arm, source in sources}
+        return {arm: _at_risk(x, {arm: curves[arm]}, encoding)[arm] for arm, x in sources}
     columns = read_at_risk(given, encoding)
     by_name = {name.casefold(): counts for name, counts in columns.items()}
-    unnamed = [arm for arm in arms if arm.casefold() not in by_name]
-    spare = [x for name, x in by_name.items() if name not in map(str.casefold, arms)]
+    names = {arm: arm.casefold() for arm in arms}
+    for arm, curve in curves.items():
+        if isinstance(curve, str | os.PathLike) and names[arm] not in by_name:
+            stem = Path(curve).stem.casefold()
+            names[arm] = names[arm] if stem in names.values() else stem
+    unnamed = [arm for arm in arms if names[arm] not in by_name]
+    spare = [x for name, x in by_name.items() if name not in names.values()]
     if unnamed and len(unnamed) != len(spare):
         raise InputError(
             f"The numbers at risk need a column of times, then one for each of {len(arms)} curves, "
             f"but the others are: {listing(columns) or 'none'}."
         )
-    return {arm: spare.pop(0) if arm in unnamed else by_name[arm.casefold()] for arm in arms}
+    return {arm: spare.pop(0) if arm in unnamed else by_name[names[arm]] for arm in arms}
 
 
 def _from_zero(counts: pd.Series | None, patients: int | None, events: int | None) -> pd.Series:

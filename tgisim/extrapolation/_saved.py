@@ -21,13 +21,17 @@ FORMAT = 1
 
 
 def saved_curves(curves: Curves) -> dict[str, dict[str, Any]]:
-    """By arm and model, what `load_curve` needs. Parameters are on their estimation scale."""
+    """By arm and model, what `load_curve` needs.
+
+    Parameters are on their estimation scale, by profile. `members` has a byte for each patient.
+    """
     saved: dict[str, dict[str, Any]] = {}
     for (model, arm), curve in curves.items():
         saved.setdefault(arm, {})[model] = {
             "transformed": {
-                term.name: x for term, x in zip(curve.form.terms, curve.theta[0], strict=True)
+                term.name: x for term, x in zip(curve.form.terms, curve.theta[:, 0].T, strict=True)
             },
+            "members": None if curve.members is None else bytes(curve.members.tolist()).hex(),
             "knots": curve.form.knots,
             "waning": curve.waning and curve.waning[1:],
         }
@@ -55,6 +59,9 @@ def _curve(content: dict[str, Any], model: str, arm: str) -> SurvivalCurve:
         raise InputError(unknown("fitted model", model, fitted))
     saved = fitted[model]
     form = dataclasses.replace(form_of(model), knots=tuple(saved["knots"]))
-    theta = np.array([[float(saved["transformed"][term.name]) for term in form.terms]])
+    theta = np.array([saved["transformed"][term.name] for term in form.terms], float).T[:, None]
+    members = saved["members"] and np.array(list(bytes.fromhex(saved["members"])))
     population = content["population"] and Population.from_dict(content["population"])
-    return SurvivalCurve(model, form, theta, check_time_unit(content["time_unit"]), population)
+    return SurvivalCurve(
+        model, form, theta, check_time_unit(content["time_unit"]), population, members
+    )

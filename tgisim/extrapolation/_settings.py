@@ -8,11 +8,11 @@ from typing import Any, final
 import numpy as np
 
 from tgisim.base.errors import InputError, Problems
-from tgisim.data import DAYS
+from tgisim.data import DAYS, Patients, convert_time, label_text
+from tgisim.extrapolation._cohort import Cohort, choose_arm
 from tgisim.extrapolation._curve import LONGEST_YEARS, SurvivalCurve
 from tgisim.extrapolation._fitted import check_draws
 from tgisim.extrapolation._outcomes import Outcomes
-from tgisim.extrapolation._population import Population
 
 _LANDMARKS = (1.0, 2.0, 10.0, 20.0)
 _MOST_LANDMARKS = 50
@@ -28,7 +28,7 @@ class Reporting:
     Parameters
     ----------
     horizon
-        The end of mean survival and life-years. By default, when the cohort's age is 100; without
+        The end of mean survival and life-years. By default, when the youngest patient is 100; without
         background mortality, 100 years.
     landmarks
         When to report survival, besides at 5 years. By default 1, 2, 10 and 20, within the horizon.
@@ -41,7 +41,7 @@ class Reporting:
     waning
         When the active arms' hazard starts to move to the control's, and when it gets there.
     at
-        Covariates at which to predict. The others are at their means.
+        Covariates to give every patient. Curves are averaged over the patients' other covariates.
     draws, bootstrap
         The number of draws behind intervals. They come from the estimates' normal distribution or,
         with `bootstrap`, from refits.
@@ -89,23 +89,6 @@ class Reporting:
             check_draws(self.draws, self.seed)
         problems.raise_if_any()
 
-    def outcomes(self, population: Population | None, follow_up: float) -> Outcomes:
-        """The quantities, with the defaults filled in."""
-        horizon = self.horizon or LONGEST_YEARS - (
-            float(population.age.mean()) if population else 0
-        )
-        if horizon <= 0:
-            raise InputError("The cohort is aged 100 or more already. Give a horizon.")
-        landmarks = (
-            [t for t in _LANDMARKS if t <= horizon] if self.landmarks is None else self.landmarks
-        )
-        outcomes = Outcomes(
-            horizon, sorted({5.0, *landmarks}), self.rmst or follow_up, self.discount
-        )
-        if population is not None:
-            population.check_reach(max(horizon, outcomes.rmst, *outcomes.landmarks))
-        return outcomes
-
 
 @final
 @dataclass(frozen=True, kw_only=True)
@@ -122,34 +105,41 @@ class Screens:
     fading
         Whether the excess hazard must fade: be no higher at the horizon than at 5 years, and be
         under 0.01 a year there.
+    arms
+        The arms that those apply to; by default, all.
     """
 
     survival_5y: float = 0.0
     cure_fraction: float = 0.0
     fading: bool = False
+    arms: Sequence[object] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "arms", tuple(map(label_text, np.ravel(self.arms))))
         if not (0 <= self.survival_5y <= 1 and 0 <= self.cure_fraction <= 1):
             raise InputError("A floor must be a share from 0 to 1, such as 0.16 for 16%.")
 
     def apply(
-        self, curve: SurvivalCurve, outcomes: Mapping[str, float], horizon: float
+        self, curve: SurvivalCurve, arm: str, outcomes: Mapping[str, float], horizon: float
     ) -> dict[str, Any]:
         """The columns of `models.csv` on plausibility."""
         early, late = (
             curve.hazard(np.array([5, max(horizon, 5)]) * curve.year, excess=True) * curve.year
         )
-        fades = bool(late <= min(early + 1e-6, _FADED))
+        fades = bool(late <= min(max(early, 0) + 1e-6, _FADED))
         lifelong = curve.population is None and horizon >= LONGEST_YEARS
         immortal = lifelong and curve.survival(curve.lifetime) > _MOST_SURVIVORS
         failures = {
-            f"over {_MOST_SURVIVORS:.0%} outlive {LONGEST_YEARS:g} years: give an age": immortal,
-            f"5-year survival under {self.survival_5y:g}": outcomes["survival_5y"]
-            < self.survival_5y,
-            f"cure fraction under {self.cure_fraction:g}": outcomes["cure_fraction"]
-            < self.cure_fraction,
-            "excess hazard does not fade": self.fading and not fades,
+            f"over {_MOST_SURVIVORS:.0%} outlive {LONGEST_YEARS:g} years: give an age": immortal
         }
+        if arm in (self.arms or [arm]):
+            failures |= {
+                f"5-year survival under {self.survival_5y:g}": outcomes["survival_5y"]
+                < self.survival_5y,
+                f"cure fraction under {self.cure_fraction:g}": outcomes["cure_fraction"]
+                < self.cure_fraction,
+                "excess hazard does not fade": self.fading and not fades,
+            }
         failed = "; ".join(reason for reason, fails in failures.items() if fails)
         return {
             "excess_hazard_5y": early,
@@ -157,3 +147,32 @@ class Screens:
             "plausible": not failed,
             "implausible_because": failed,
         }
+
+
+def plan_outcomes(
+    cohort: Cohort, patients: Patients, reporting: Reporting, screens: Screens
+) -> Outcomes:
+    """The quantities with the defaults filled in, once the settings are known to suit the trial."""
+    problems = Problems()
+    problems.require(
+        reporting.waning is None or len(patients.arms) > 1,
+        "Waning needs a control arm to wane towards.",
+    )
+    for arm in screens.arms:
+        with problems.collect():
+            choose_arm(arm, patients.arms)
+    with problems.collect():
+        cohort.covariates(cohort.arms[0], reporting.at)
+    problems.raise_if_any()
+    population = cohort.population_at(reporting.at)
+    horizon = reporting.horizon or LONGEST_YEARS - (population.youngest if population else 0)
+    if horizon <= 0:
+        raise InputError("The cohort is aged 100 or more already. Give a horizon.")
+    landmarks = reporting.landmarks
+    if landmarks is None:
+        landmarks = [t for t in _LANDMARKS if t <= horizon]
+    follow_up = patients.table.groupby("arm")["time"].max().min()
+    rmst = reporting.rmst or convert_time(follow_up, patients.time_unit, "year")
+    if population is not None:
+        population.check_reach(max(horizon, rmst, 5, *landmarks))
+    return Outcomes(horizon, sorted({5.0, *landmarks}), rmst, reporting.discount)

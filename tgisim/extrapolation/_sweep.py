@@ -1,20 +1,20 @@
 """Fitting every model to a trial."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from tgisim.base.errors import InputError, Problems
-from tgisim.data import Patients, TrialData, column_numbers, convert_time
-from tgisim.extrapolation._cohort import as_patients, make_cohorts
+from tgisim.base.errors import Problems
+from tgisim.data import Patients, TrialData
+from tgisim.extrapolation._cohort import as_patients, make_cohorts, matched_values
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import PARAMETRIC, Spline, form_of, model_names
-from tgisim.extrapolation._life_table import LifeTable, is_male
+from tgisim.extrapolation._life_table import LifeTable
 from tgisim.extrapolation._population import Population
 from tgisim.extrapolation._results.sweep import Extrapolation
 from tgisim.extrapolation._search import fit_parametric
-from tgisim.extrapolation._settings import Reporting, Screens
+from tgisim.extrapolation._settings import Reporting, Screens, plan_outcomes
 from tgisim.extrapolation._splines import fit_spline
 from tgisim.io import Source
 
@@ -50,7 +50,8 @@ def extrapolate(
         Fit the arms together, with the arm as a covariate. By default each is fitted apart.
     covariates
         Columns or expressions. They act on each scale or rate, on a cure fraction or a mixture's
-        share, and on a spline's intercept.
+        share, and on a spline's intercept. Each arm's curve is then the mean of the curves that all
+        the trial's patients would have in that arm.
     weights
         A column with the number of patients that each row stands for.
     """
@@ -62,25 +63,19 @@ def extrapolate(
         "A share of men, a life table or a mortality ratio needs an age too.",
     )
     problems.require(
-        reporting.waning is None or len(patients.arms) > 1,
-        "Waning needs a control arm to wane towards.",
-    )
-    problems.require(
         all(x is None or np.ndim(x) == 0 for x in (age, male)),
         "Give age and male each as one number, or a column's name.",
     )
     problems.raise_if_any()
+    given: dict[str, Any] = {"age": age, "male": 0.5 if male is None else male}
+    matched = {role: value for role, value in given.items() if isinstance(value, str)}
     if age is not None:
-        ages = column_numbers(patients.table, age) if isinstance(age, str) else age
-        men = _men(patients.table, male) if isinstance(male, str) else 0.5 if male is None else male
-        population = Population(ages, men, life_table=life_table, mortality_ratio=mortality_ratio)
+        given |= matched_values(patients.table, matched)
+        population = Population(**given, life_table=life_table, mortality_ratio=mortality_ratio)
     covariates = [covariates] if isinstance(covariates, str) else list(dict.fromkeys(covariates))
-    cohorts = make_cohorts(patients, covariates, treatment_effect, population)
-    follow_up = convert_time(
-        patients.table.groupby("arm")["time"].max().min(), patients.time_unit, "year"
-    )
-    outcomes = reporting.outcomes(population, follow_up)
-    cohorts[0].profile(patients.arms[0], reporting.at)
+    cohorts = make_cohorts(patients, covariates, treatment_effect, population, matched)
+    screens = screens or Screens()
+    outcomes = plan_outcomes(cohorts[0], patients, reporting, screens)
 
     fits: dict[tuple[str, str], FittedModel] = {}
     for cohort in cohorts:
@@ -92,12 +87,4 @@ def extrapolate(
                 solutions[name] = fit_spline(form, cohort.sample, cohort.terms)
         for arm in cohort.arms:
             fits |= {(name, arm): FittedModel(name, solutions[name], cohort) for name in names}
-    return Extrapolation(fits, patients, population, outcomes, reporting, screens or Screens())
-
-
-def _men(table: pd.DataFrame, column: str) -> np.ndarray:
-    """1 for a man, from a column of 0 and 1 or of words."""
-    try:
-        return column_numbers(table, column)
-    except InputError:
-        return 1.0 * is_male(table, column)
+    return Extrapolation(fits, patients, outcomes, reporting, screens)

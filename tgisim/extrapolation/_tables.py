@@ -63,7 +63,7 @@ def models_table(
         }
         if curve := curves.get((model, arm)):
             values = dict(zip(outcomes.names, outcomes.of(curve), strict=True))
-            screened = screens.apply(curve, values, outcomes.horizon)
+            screened = screens.apply(curve, arm, values, outcomes.horizon)
         status = fit.status()
         if waning and status["ranked"] and fits[model, control].solution.note:
             status |= {"ranked": False, "note": "it wanes towards a control whose fit is labelled"}
@@ -107,7 +107,7 @@ def estimates_table(
             {key: fit for key, fit in fits.items() if key[0] == model}, reporting, draw
         )
         values = {
-            arm: np.vstack([points[model, arm], outcomes.of_draws(curve)])
+            arm: np.vstack([points[model, arm], outcomes.of_draws(curve, points[model, arm])])
             for (_, arm), curve in curves.items()
         }
         for arm, own in values.items():

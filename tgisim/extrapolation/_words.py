@@ -44,14 +44,15 @@ def assumptions(
     floors = {"5-year survival": screens.survival_5y, "cure fraction": screens.cure_fraction}
     rules = [f"{name} at least {floor:g}" for name, floor in floors.items() if floor]
     rules += ["the excess hazard fades"] * screens.fading
+    where = f" in arm {listing(screens.arms, 20)}" * bool(screens.arms)
     source = "bootstrap refits" if reporting.bootstrap else "normal draws of the parameters"
     lines = [
-        f"Background mortality: {cohort.population}. Survival is all-cause."
+        f"Background mortality: {cohort.population_at(reporting.at)}. Survival is all-cause."
         if cohort.population
         else "No background mortality: a curve that levels off for life is implausible. Give an age.",
         f"Means run to {outcomes.horizon:.4g} years, and the restricted mean to "
         f"{outcomes.rmst:.4g}. Discounting is {100 * outcomes.discount:g}% a year.",
-        f"Screens: {listing(rules) or 'none set'}.",
+        f"Screens{where}: {listing(rules) or 'none set'}.",
         "No model is chosen: AIC and BIC measure fit within follow-up only.",
         f"95% intervals are from {reporting.draws:,} {source}.",
     ]
@@ -62,7 +63,9 @@ def assumptions(
         start, end = reporting.waning
         lines.append(f"The hazard moves to the control's from year {start:g} to year {end:g}.")
     if cohort.levels:
-        values = zip(cohort.terms, cohort.profile(arms[0], reporting.at), strict=True)
-        shown = [f"{term} {value:.4g}" for term, value in values][len(cohort.arms) - 1 :]
-        lines.append(f"Curves are those of a patient with {listing(shown, 20)}.")
+        given = listing((f"{name} {value}" for name, value in reporting.at.items()), 20)
+        lines.append(
+            f"Curves are adjusted for {listing(cohort.levels, 20)}, and are means over the trial's "
+            f"{len(cohort.values):,} patients{f', each given {given}' * bool(given)}."
+        )
     return lines

@@ -15,6 +15,8 @@ _GUIDE = (
     "general population's, if there is background mortality, and before any waning.",
     "For a probabilistic analysis, draw standard normal z and take transformed + Cholesky z. Add "
     "each effect times its covariate to its parameter, then undo the transform (log or logit).",
+    "With covariates, the Survival sheets hold the mean of every patient's all-cause survival. The "
+    "curve at the covariates' means is another curve, and usually has a thinner tail.",
     "A fit with a note has no covariance: it is on a boundary, has collapsed or did not converge.",
 )
 

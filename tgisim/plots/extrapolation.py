@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from tgisim.plots.style import GREY, Plot, colour, styled
 from tgisim.plots.survival import kaplan_meier
@@ -111,6 +111,7 @@ def choice(models: pd.DataFrame) -> Plot:
                 ylim=(0, 1.1 * models[quantity].max() or 1),
                 title=f"Arm {arm}" * (len(arms) > 1),
             )
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=5)
     return figure
 

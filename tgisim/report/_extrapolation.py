@@ -7,13 +7,16 @@ import pandas as pd
 from tgisim.extrapolation import Extrapolation, Reconstruction, Rehearsal
 from tgisim.report._page import Page, Section, page_of
 
-_HEADLINES = {
+_SURVIVAL = {
     "survival_5y": "5-year survival",
     "median_years": "median (years)",
-    "mean_survival_years": "mean (years)",
-    "discounted_life_years": "discounted life-years",
     "cure_fraction": "cure fraction",
-    "mean_survival_years_gain": "years gained",
+}
+_LIFE_YEARS = {
+    "mean_survival_years": "mean",
+    "discounted_life_years": "discounted",
+    "mean_survival_years_gain": "gained",
+    "discounted_life_years_gain": "gained, discounted",
 }
 
 
@@ -25,20 +28,20 @@ def _extrapolation(result: Extrapolation) -> Page:
         text = "The smoothed observed hazard is in black, with its 95% band."
         sections.append(Section(f"Survival and hazard{suffix}", text, figure=result.plot(arm)))
         kept = own["ranked"] & own["plausible"]
-        fit = own[["model", "aic", "bic", *["mae"] * ("mae" in own)]]
+        fit = own.filter(["model", "aic", "bic", "mae"])
+        fit = fit.assign(**{n: fit[n].map("{:.1f}".format, "ignore") for n in ("aic", "bic")})
         if kept.any():
-            table = fit[kept].join(_with_intervals(estimates[estimates["arm"] == arm]), on="model")
-            sections.append(
-                Section(
-                    f"Models to choose from{suffix}",
-                    "With 95% intervals.",
-                    table=table.round({"aic": 1, "bic": 1}),
-                )
-            )
+            for heading, table, names in (
+                ("Models to choose from", fit, _SURVIVAL),
+                ("Their life-years", fit[["model"]], _LIFE_YEARS),
+            ):
+                cells = _with_intervals(estimates[estimates["arm"] == arm], names)
+                table = table[kept].join(cells, on="model")
+                sections.append(Section(heading + suffix, "With 95% intervals.", table=table))
         if not kept.all():
             reasons = (own["note"] + "; " + own["implausible_because"]).str.strip("; ")
             table = fit.assign(mean_years=own["mean_survival_years"], reason=reasons)[~kept]
-            sections.append(Section(f"Models set aside{suffix}", table=table))
+            sections.append(Section(f"Models set aside{suffix}", table=table.drop(columns="bic")))
     text = "Models that fit the data equally well can differ widely beyond it."
     sections.append(Section("Fit against extrapolation", text, figure=result.plot_choice()))
     text = "A straight line suggests a Weibull hazard, and parallel lines proportional hazards."
@@ -49,18 +52,18 @@ def _extrapolation(result: Extrapolation) -> Page:
     )
 
 
-def _with_intervals(estimates: pd.DataFrame) -> pd.DataFrame:
+def _with_intervals(estimates: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     def number(value: float) -> str:
         return "not reached" if math.isinf(value) else f"{value:.2f}"
 
-    rows = estimates[estimates["quantity"].isin(list(_HEADLINES))]
+    rows = estimates[estimates["quantity"].isin(list(names))]
     cells = [
         number(row.estimate)
         + (f" ({number(row.lower)} to {number(row.upper)})" if pd.notna(row.lower) else "")
         for row in rows.itertuples()
     ]
     table = rows.assign(cell=cells).pivot(index="model", columns="quantity", values="cell")
-    return table[[name for name in _HEADLINES if name in table]].rename(columns=_HEADLINES)
+    return table[[name for name in names if name in table]].rename(columns=names)
 
 
 @page_of.register

@@ -51,7 +51,10 @@ def run(
     ] = None,
     at: Annotated[
         list[str] | None,
-        Option(metavar="COL=VALUE", help="Covariates to predict at. By default, their means."),
+        Option(
+            metavar="COL=VALUE",
+            help="Covariates to give every patient. Curves are means over the patients.",
+        ),
     ] = None,
     weights: Annotated[
         str | None, Option(metavar="COL", help="The number of patients in each row.")
@@ -64,8 +67,11 @@ def run(
     require_fading: Annotated[
         bool, Option("--require-fading", help="A plausible model's excess hazard fades.")
     ] = False,
+    screen_arms: Annotated[
+        list[str] | None, Option(metavar="LABELS", help="The arms to screen. By default, all.")
+    ] = None,
     horizon: Annotated[
-        float | None, Option(metavar="YEARS", help="By default, to age 100.")
+        float | None, Option(metavar="YEARS", help="By default, until the youngest is 100.")
     ] = None,
     landmarks: Annotated[
         list[str] | None, Option(metavar="YEARS", help="By default 1,2,5,10,20.")
@@ -126,7 +132,12 @@ def run(
         treatment_effect=treatment_effect,
         covariates=options.items(covariates),
         weights=weights,
-        screens=Screens(survival_5y=min_survival_5y, cure_fraction=min_cure, fading=require_fading),
+        screens=Screens(
+            survival_5y=min_survival_5y,
+            cure_fraction=min_cure,
+            fading=require_fading,
+            arms=options.items(screen_arms),
+        ),
         reporting=Reporting(**settings, at=profile, bootstrap=bootstrap),
     )
     if later_cut:

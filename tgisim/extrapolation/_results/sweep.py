@@ -15,7 +15,7 @@ from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, unknown
 from tgisim.data import Patients, TrialData, convert_time
 from tgisim.extrapolation import _saved, _tables, _words
-from tgisim.extrapolation._cohort import as_patients, choose_arm
+from tgisim.extrapolation._cohort import Cohort, as_patients, choose_arm
 from tgisim.extrapolation._curve import SurvivalCurve
 from tgisim.extrapolation._fitted import FittedModel
 from tgisim.extrapolation._forms import model_names
@@ -26,7 +26,7 @@ from tgisim.extrapolation._observed import (
 )
 from tgisim.extrapolation._outcomes import Outcomes
 from tgisim.extrapolation._population import Population
-from tgisim.extrapolation._settings import Reporting, Screens
+from tgisim.extrapolation._settings import Reporting, Screens, plan_outcomes
 from tgisim.extrapolation._workbook import workbook_sheets
 from tgisim.io import claim_folder, write_csv, write_json, write_workbook
 from tgisim.survival import analyse_survival
@@ -44,7 +44,6 @@ class Extrapolation(AbstractShown):
 
     fits: _tables.Fits
     patients: Patients
-    population: Population | None
     outcomes: Outcomes
     reporting: Reporting
     screens: Screens
@@ -61,6 +60,20 @@ class Extrapolation(AbstractShown):
         """The arms' labels, the control first; "all" if the data had none."""
         return self.patients.arms
 
+    @property
+    def population(self) -> Population | None:
+        """The general population behind the curves, if there is background mortality."""
+        return self._cohort.population_at(self.reporting.at)
+
+    def replace(self, *, screens: Screens | None = None, **changes: Any) -> "Extrapolation":
+        """The same fits in another scenario: with other screens, or other fields of `Reporting`."""
+        known = [each.name for each in dataclasses.fields(Reporting)]
+        if odd := [unknown("setting", name, known) for name in changes if name not in known]:
+            raise InputError(*odd)
+        reporting, screens = dataclasses.replace(self.reporting, **changes), screens or self.screens
+        outcomes = plan_outcomes(self._cohort, self.patients, reporting, screens)
+        return dataclasses.replace(self, outcomes=outcomes, reporting=reporting, screens=screens)
+
     def fit(self, model: str, arm: object = None) -> FittedModel:
         """One model's parameters, covariance and bootstrap."""
         names = dict.fromkeys(name for name, _ in self.fits)
@@ -71,7 +84,7 @@ class Extrapolation(AbstractShown):
         return first if shared else self.fits[model, choose_arm(arm, self.arms)]
 
     def curve(self, model: str, arm: object = None) -> SurvivalCurve:
-        """One model's curve in an arm, as it is reported: at the chosen covariates, with any waning."""
+        """One model's curve in an arm, as it is reported: over the patients, with any waning."""
         fit, label = self.fit(model, arm), choose_arm(arm, self.arms)
         if (model, label) not in self._curves:
             raise InputError(
@@ -131,8 +144,9 @@ class Extrapolation(AbstractShown):
 
     def assumptions(self) -> list[str]:
         """What the figures rest on."""
-        cohort = next(iter(self.fits.values())).cohort
-        return _words.assumptions(cohort, self.arms, self.outcomes, self.reporting, self.screens)
+        return _words.assumptions(
+            self._cohort, self.arms, self.outcomes, self.reporting, self.screens
+        )
 
     def plot(self, arm: object = None, *, models: Sequence[str] | str | None = None) -> Any:
         """Survival and hazard against the data, as a matplotlib figure. By default, the first arm's."""
@@ -195,6 +209,10 @@ class Extrapolation(AbstractShown):
             write_csv(folder / name, table)
         sheets = {"Models": self._models, "Estimates": self._estimates, **cycles}
         write_workbook(folder / FILES[-1], workbook_sheets(self.assumptions(), sheets, self.fits))
+
+    @property
+    def _cohort(self) -> Cohort:
+        return next(iter(self.fits.values())).cohort
 
     @functools.cached_property
     def _curves(self) -> _tables.Curves:
