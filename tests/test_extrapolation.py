@@ -164,7 +164,7 @@ def test_a_mixture_with_covariates_and_background_matches_a_second_programming()
     time, event, name = data.table["time"], data.table["event"], "mixture_weibull_lognormal"
     fit = extrapolate(data, models=name, covariates="x", age=40, life_table=flat(0.02)).fit(name)
 
-    def log_likelihood(p):
+    def curves(p, time):
         share = 1 / (1 + np.exp(-p[0] - p[5] * x))
         one, two = np.exp(p[1] + p[6] * x), np.exp(p[3] + p[7] * x)
         parts = [
@@ -173,6 +173,10 @@ def test_a_mixture_with_covariates_and_background_matches_a_second_programming()
         ]
         survival = sum(w * d.sf(time, a, scale=s) for w, d, a, s in parts)
         density = sum(w * d.pdf(time, a, scale=s) for w, d, a, s in parts)
+        return survival, density
+
+    def log_likelihood(p):
+        survival, density = curves(p, time)
         return np.sum(np.log(np.where(event, density + 0.02 * survival, survival)) - 0.02 * time)
 
     estimate = fit.to_frame()["transformed"].to_numpy()
@@ -187,6 +191,55 @@ def test_a_mixture_with_covariates_and_background_matches_a_second_programming()
         name, {k: v for k, v in fit.parameters.items() if ":" not in k}, time_unit="year"
     )
     assert fit.curve(at={"x": 0}).survival(3, relative=True) == pytest.approx(at.survival(3))
+    for years in (0.5, 3, 10):
+        survival, density = (each.mean() for each in curves(estimate, years))
+        assert fit.curve().survival(years, relative=True) == pytest.approx(survival, rel=1e-4)
+        assert fit.curve().hazard(years, excess=True) == pytest.approx(density / survival, rel=1e-3)
+
+
+def test_curves_are_means_over_patients_with_their_own_background(tmp_path):
+    generator = np.random.default_rng(5)
+    arm, man, x = np.arange(200) % 2, generator.random(200) < 0.4, generator.normal(size=200)
+    age, background = np.where(man, 70, 40), np.where(man, 0.1, 0.01)
+    death = generator.exponential(1 / (background + 0.2 * np.exp(man + x - 0.5 * arm)))
+    rates = pd.DataFrame({"age": range(100), "male": 0.1, "female": 0.01})
+    result = extrapolate(
+        followed(death, 8, arm=arm, man=1 * man, x=x, age=age),
+        models="exponential",
+        covariates=["man", "x"],
+        treatment_effect=True,
+        age="age",
+        male="man",
+        life_table=read_life_table(rates, kind="rate"),
+    )
+    fit = result.fit("exponential")
+
+    def hazards(p, arm, man=man):
+        return np.where(man, 0.1, 0.01) + np.exp(p[0] + p[1] * arm + p[2] * man + p[3] * x)
+
+    def mean(p, arm):
+        # The youngest are 100 after 60 years.
+        return np.mean(-np.expm1(-60 * hazards(p, arm)) / hazards(p, arm))
+
+    p = fit.to_frame()["transformed"].to_numpy()
+    gains = [mean(draw, 1) - mean(draw, 0) for draw in fit.draw(1000)]
+    found = result.estimates().set_index("quantity").loc["mean_survival_years_gain"]
+    assert found["estimate"] == pytest.approx(mean(p, 1) - mean(p, 0))
+    np.testing.assert_allclose(
+        [found["lower"], found["upper"]], np.quantile(gains, [0.025, 0.975]), atol=0.03
+    )
+    result.save(tmp_path)
+    curve, own = load_curve(tmp_path, "exponential", 1), hazards(p, 1)
+    assert curve.survival(5) == pytest.approx(np.exp(-5 * own).mean())
+    assert curve.hazard(5) == pytest.approx(np.average(own, weights=np.exp(-5 * own)))
+    men = result.replace(at={"man": 1}).curve("exponential", 1)
+    assert men.survival(5) == pytest.approx(np.exp(-5 * hazards(p, 1, 1)).mean())
+    waned = result.replace(waning=(2, 2)).curve("exponential", 1)
+    assert waned.hazard(5) == pytest.approx(result.curve("exponential", 0).hazard(5))
+    screened = result.replace(screens=Screens(survival_5y=0.99, arms=[1]))
+    assert list(screened.shortlist()["arm"]) == ["0"]
+    with pytest.raises(tg.InputError, match="Did you mean 'waning'"):
+        result.replace(wanning=(1, 2))
 
 
 def test_intervals_bootstraps_and_gains_match_the_exponentials_theory():
@@ -373,12 +426,16 @@ def test_a_curve_whose_patients_never_die_is_not_shortlisted():
         assert len(extrapolate(data, models="cure_weibull", **remedy).shortlist()) == 1
 
 
-def test_numbers_at_risk_find_their_arm_by_name():
+def test_numbers_at_risk_find_their_arm_by_name(tmp_path):
     points = pd.DataFrame({"time": [1, 12], "survival": [0.9, 0.9]})
     at_risk = pd.DataFrame({"time": [0, 6], "Active": [20, 18], "Placebo": [10, 9]})
     for control in ("placebo", "control"):
         found = reconstruct({control: points, "active": points}, at_risk, time_unit="month")
         assert found.arms["patients"].to_dict() == {control: 10, "active": 20}
+    files = {"0": tmp_path / "placebo.csv", "1": tmp_path / "active.csv"}
+    for file in files.values():
+        points.to_csv(file, index=False)
+    assert list(reconstruct(files, at_risk, time_unit="month").arms["patients"]) == [10, 20]
 
 
 def test_a_number_at_risk_that_the_curve_rules_out_does_not_bend_the_curve():
@@ -403,10 +460,10 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
         )
         for arm, cure in (("control", 0.2), ("active", 0.4))
     }
-    hazard = as_hazard(curves, years=6, tolerance=0.005)
+    hazard = as_hazard(curves, years=6, tolerance=0.01)
     model = tg.Model(
-        "stgi",
-        {"baseline": 50, "growth": 0.01, "kill": 0.02, "decay": 0.1},
+        "exponential",
+        {"baseline": 50, "growth": 0.01, "kill": 0.02},
         error=tg.ResidualError(additive=1),
         hazards={"death": hazard},
         time_unit="month",
@@ -427,7 +484,7 @@ def test_a_fitted_curve_drives_a_simulated_trial_whose_rehearsal_finds_its_famil
             assert (everyone.loc[everyone["arm"] == arm, "time"] > time).mean() == pytest.approx(
                 curve.survival(time), abs=0.04
             )
-    rehearsal = rehearse_extrapolation(simulated, date=30, models=["standard", "cure_weibull"])
+    rehearsal = rehearse_extrapolation(simulated, date=30, models=["weibull", "cure_weibull"])
     summary = rehearsal.to_frame().set_index(["arm", "model"])
     assert (
         summary.loc[("active", "cure_weibull"), "mae_beyond"]

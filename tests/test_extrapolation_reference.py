@@ -1,5 +1,6 @@
 """Extrapolation and reconstruction against SciPy, flexsurv and published trials."""
 
+import functools
 from pathlib import Path
 
 import jax
@@ -17,6 +18,8 @@ from tgisim.models import FAMILIES
 ROOT = Path(__file__).parents[1]
 FLEXSURV = pd.read_csv(ROOT / "tests" / "reference" / "extrapolation_flexsurv.csv")
 REAL = [curve for curve in FLEXSURV["curve"].unique() if not curve.startswith("example")]
+# These programs run once on a few numbers, so optimising them would be most of their cost.
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 WITHIN = {
     "exponential": {"weibull", "gompertz", "gamma", "generalized_gamma"},
     **{family: {"generalized_gamma"} for family in ("weibull", "lognormal", "gamma")},
@@ -65,7 +68,7 @@ def test_log_gamma_tail_matches_scipy(dtype, tolerance):
     shape, x = q**-2, np.exp(q * w) / q**2
     survival = np.where(q > 0, special.gammaincc(shape, x), special.gammainc(shape, x))
     with jax.enable_x64(True):
-        density, tail = jax.jit(log_gamma_tail)(w.astype(dtype), q.astype(dtype))
+        density, tail = jit(log_gamma_tail)(w.astype(dtype), q.astype(dtype))
     assert tail.dtype == dtype
     seen = survival > (1e-200 if dtype == "float64" else 1e-2)
     np.testing.assert_allclose(
@@ -82,7 +85,7 @@ def test_log_gamma_tail_is_normal_at_zero_with_the_edgeworth_slope():
     w = np.linspace(-5, 5, 21)
     with jax.enable_x64(True):
         slope = jax.vmap(jax.value_and_grad(lambda q, w: log_gamma_tail(w, q)[1]))
-        tail, derivative = jax.jit(slope)(jnp.zeros(21), w)
+        tail, derivative = jit(slope)(jnp.zeros(21), w)
     np.testing.assert_allclose(tail, stats.norm.logsf(w), atol=1e-9)
     np.testing.assert_allclose(
         derivative, -(w**2 + 2) / 6 * stats.norm.pdf(w) / stats.norm.sf(w), atol=1e-7
@@ -172,7 +175,7 @@ def test_gamma_families_in_32_bits_have_the_right_hazards_and_finite_gradients(f
         log_hazard, cumulative = family().hazards(time, params)
         return (log_hazard - cumulative).sum(), (log_hazard, cumulative)
 
-    gradient, (log_hazard, cumulative) = jax.jit(jax.grad(total, has_aux=True))(params)
+    gradient, (log_hazard, cumulative) = jit(jax.grad(total, has_aux=True))(params)
     assert cumulative.dtype == np.float32 and np.isfinite(list(gradient.values())).all()
     np.testing.assert_allclose(cumulative, -law.logsf(time), rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(

@@ -211,6 +211,10 @@ def test_the_bootstrap_repeats_the_screen():
     after = quick(noise, [term.expression for term in whole.score.terms], bootstrap=60)
     optimism = [measured(r.internal, "c_index", "optimism")[0] for r in (whole, after)]
     assert optimism[0] > 2 * optimism[1] > 0
+    # Every true coefficient is 0. Wald's intervals forget that these terms were the luckiest.
+    screened, naive = (r.coefficients.query("coefficient != 0") for r in (whole, after))
+    assert (screened["lower"] * screened["upper"] <= 0).all() and (screened["p"] > 0.05).all()
+    assert (naive["p"] < 0.05).any()
 
 
 def test_threads_change_nothing():
@@ -285,6 +289,20 @@ def test_validation_converts_time():
         score, TABLE.assign(time=TABLE["time"] * 30.4375), time_unit="day", bootstrap=0
     )
     pd.testing.assert_frame_equal(months.measures, years.measures)
+    with pytest.warns(tg.ResultWarning, match="that its times are in months"):
+        validate(
+            score, TABLE.assign(time=TABLE["time"] * 7), time_unit="month", horizons=18, bootstrap=0
+        )
+
+
+def test_each_cohort_is_read_in_its_own_unit_and_coding():
+    flagged = TABLE.drop(columns="event").assign(CNSR=2 - 2 * TABLE["event"], arm=TABLE["site"])
+    days = tg.Input(flagged.assign(time=TABLE["time"] * 30.4375), time_unit="day")
+    for result in (quick(external=days), quick(days, external=TABLE)):
+        for cohort in result.cohorts.values():
+            assert_allclose(measured(cohort.measures, "brier"), R["cox"]["brier"], rtol=1e-6)
+    found = validate(result.score, days, bootstrap=0)
+    assert_allclose(measured(found.measures, "brier"), R["cox"]["brier"], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

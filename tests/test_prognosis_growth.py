@@ -59,6 +59,9 @@ def test_kinetics_and_every_definition():
     }
     assert result.kinetics.loc["on the line", "progression"] == 1
     assert result.kinetics.loc["shrank before", "reason"] == "no growth before treatment"
+    # Those who did not grow before, or lack that scan, count neither way under a ratio.
+    shares = result.summary().set_index("definition")["share"]
+    assert_allclose(shares[["champiat", "ferrara", "matos"]], [1 / 4, 2 / 6, 2 / 7])
     pair = result.agreement().set_index(["first", "second"]).loc["tgr_or_tgk", "champiat"]
     assert_allclose(pair, [1, 1, 0, 2, 0.75, 0.5, 0.5])
     medians = result.survival(landmark=0).arms["median"].to_dict()

@@ -171,7 +171,7 @@ def test_the_calculator_in_a_browser(rich_score, tmp_path):
 def test_a_score_is_a_stratum_an_entry_criterion_and_a_hazard_covariate():
     score = develop(TABLE, ["a", "b", "site"], time_unit="month", bootstrap=0).score
     pool = score.assign(TABLE[["a", "b", "site"]])
-    death = tg.Hazard("exponential", {"rate": 0.05}, effects=[tg.Effect("score", 1.0, centre=3)])
+    death = tg.Hazard("exponential", {"rate": 0.05}, effects=[score.effect()])
     model = tg.Model(
         "exponential",
         {"baseline": 50, "growth": 0.05, "kill": 0.1},
@@ -197,5 +197,7 @@ def test_a_score_is_a_stratum_an_entry_criterion_and_a_hazard_covariate():
     counts = pd.crosstab(patients["score_group"].astype(str), patients["arm"])
     assert list(counts.index) == ["high", "intermediate"]
     assert (counts.diff(axis=1).abs().max(axis=None)) <= 2
+    expected = 0.05 * np.exp(patients["score"] - pool["score"].mean()) @ patients["time"]
+    assert abs(patients["event"].sum() - expected) < 4 * expected**0.5
     row = develop(patients, ["score"], time_unit="month", bootstrap=0).coefficients.iloc[0]
     assert abs(row.coefficient - 1) < 3.5 * row.se

@@ -102,6 +102,14 @@ def classify(rule: Expression, table: pd.DataFrame) -> pd.Categorical:
         ) from None
 
 
+def measurable_before(rule: Expression, table: pd.DataFrame) -> pd.Series:
+    """Who has what a rule needs from before treatment."""
+    names, before = set(rule.names), table["tgr_before"]
+    if names & {"tgr_ratio", "tgk_ratio"}:
+        return before > 0
+    return before.notna() | names.isdisjoint({"tgr_before", "tgk_before", "tgr_difference"})
+
+
 def _truth(value: Any) -> Any:
     return value if value.dtype == "boolean" else value != 0
 

@@ -9,7 +9,15 @@ import pandas as pd
 
 from tgisim.base.errors import InputError, Problems, listing, unknown
 from tgisim.base.keys import seed_words
-from tgisim.data import DATE_ORDERS, DAYS, find_column, rows_named
+from tgisim.data import (
+    DATE_ORDERS,
+    DAYS,
+    Patients,
+    TrialData,
+    check_time_unit,
+    find_column,
+    rows_named,
+)
 from tgisim.prognostic._baseline import baseline_table
 from tgisim.prognostic._candidates import Candidates, read_candidates
 from tgisim.prognostic._columns import named_column, not_baseline, sources
@@ -87,7 +95,7 @@ def develop(
     dates
         "day-first" or "month-first", where the dates to split by leave that open.
     external
-        Another cohort to validate on, with the same columns and units.
+        Another cohort to validate on. An `Input` gives its own names, codes and unit of time.
     imputation
         How the training set's gaps are filled: by median or commonest level, or by support vector
         machines. "none" refuses missing values.
@@ -98,7 +106,8 @@ def develop(
     continuous
         The group test of numbers; see `baseline_table`.
     perturbations, bootstrap
-        Replicates for the lasso's intervals, and for optimism and the measures' intervals.
+        Replicates for the lasso's intervals, and for optimism and the measures' intervals. After
+        a screen or imputation, the coefficients' intervals come from the bootstrap too.
     horizons
         The times at which survival is predicted. By default, up to three round ones.
     groups
@@ -113,7 +122,9 @@ def develop(
     """
     terms = [terms] if isinstance(terms, str) else terms
     categorical, compare = ([x] if isinstance(x, str) else x for x in (categorical, compare))
-    table, unit = patient_table(data, time_unit)
+    follow_up = None if outcome else (time, event)
+    table, own_unit = patient_table(data, time_unit, follow_up)
+    unit = own_unit if time_unit is None else check_time_unit(time_unit)
     problems = Problems()
     for (kind, known), value in zip(
         _CHOICES.items(), (penalty, imputation, continuous), strict=True
@@ -147,12 +158,14 @@ def develop(
             name: read_sample(table[rows], outcome, time, event)
             for name, rows in (("training", ~test), ("test", test))
         }
+    own_units = dict.fromkeys(samples, own_unit)
     if external is not None:
         with problems.collect("The external cohort"):
-            samples["external"] = read_sample(
-                in_order(patient_table(external, unit)[0], results), outcome, time, event
-            )
+            assumed = None if isinstance(external, Patients | TrialData) else unit
+            other, own_units["external"] = patient_table(external, assumed, follow_up)
+            samples["external"] = read_sample(in_order(other, results), outcome, time, event)
         problems.raise_if_any()
+    samples = {name: each.in_unit(own_units[name], unit) for name, each in samples.items()}
     training = samples["training"]
     require_events(training, _FEWEST_EVENTS, "a score needs")
     candidates = read_candidates(training.table, terms, categorical, reference or {})
@@ -201,16 +214,22 @@ def develop(
     problems.raise_if_any()
 
     runner = Runner(seed, threads, progress)
-    coefficients = coefficient_table(fitted, perturbations, runner)
     resamples = None
     if bootstrap:
         resamples = bootstrap_pipeline(
             pipeline, fitted.full.coefficients[0], times, bootstrap, runner
         )
-    options: Any = {"horizons": times, "follow_up": (time, event, unit), "prevalence": prevalence}
+    coefficients, intervals = coefficient_table(fitted, perturbations, runner, resamples)
+    options: Any = {"horizons": times, "prevalence": prevalence, "compare": rivals}
     cohorts = {
         name: assess(
-            score, each, runner, bootstrap, **options, compare=rivals, apparent=each is training
+            score,
+            each,
+            runner,
+            bootstrap,
+            **options,
+            follow_up=(time, event, own_units[name]),
+            apparent=each is training,
         )
         for name, each in samples.items()
     }
@@ -222,6 +241,7 @@ def develop(
         cohorts=cohorts,
         penalty=float(fitted.chosen.penalty[0]),
         bic=float(fitted.chosen.bic[0]),
+        intervals=intervals,
         notes=(*notes, *cautions(fitted, score)),
         settings={"penalty": penalty, "imputation": imputation, "screen": screen, "seed": seed}
         | {"bootstrap": bootstrap, "perturbations": perturbations * lasso},

@@ -13,7 +13,7 @@ from tgisim.prognostic._candidates import describe_inputs, require_independent
 from tgisim.prognostic._curves import roc_curve, youden_cutoff
 from tgisim.prognostic._lasso import Selection
 from tgisim.prognostic._pipeline import Pipeline, Prepared
-from tgisim.prognostic._resampling import Runner, perturb
+from tgisim.prognostic._resampling import Bootstrap, Runner, perturb
 from tgisim.prognostic._sample import finite_numbers, require_events
 from tgisim.prognostic._score import ON_THE_CUT, Baseline, Score, Term
 from tgisim.survival import Z_95, AbstractLikelihood, Maximum, maximise, solve_within
@@ -61,23 +61,48 @@ def estimate(pipeline: Pipeline) -> Estimate:
     return Estimate(pipeline, prepared, likelihood, full, chosen)
 
 
-def coefficient_table(fitted: Estimate, perturbations: int, runner: Runner) -> pd.DataFrame:
-    """One row for each candidate term: Wald intervals, or with the lasso those of perturbation."""
+def coefficient_table(
+    fitted: Estimate, perturbations: int, runner: Runner, resamples: Bootstrap | None = None
+) -> tuple[pd.DataFrame, str]:
+    """One row for each candidate term, and a sentence on where the intervals come from.
+
+    Wald intervals and perturbations take the terms and their values as given. So after a screen or
+    imputation, the `resamples` of the whole pipeline take their place.
+    """
     from scipy.special import ndtr
 
     pipeline, free, matrix = fitted.pipeline, fitted.prepared.free, fitted.natural()
     values = fitted.chosen.coefficients[0] @ matrix
-    se = lower = upper = share = np.full(len(values), np.nan)
-    if not pipeline.lasso:
+    steps = ["the imputation"] * bool(np.isnan(pipeline.candidates.values).any())
+    steps += ["the screen"] * (pipeline.screen is not None)
+    ignored = f" They ignore {' and '.join(steps)}, which the bootstrap would not." * bool(steps)
+    se = lower = upper = share = beyond = np.full(len(values), np.nan)
+    draws, method = None, "There are no intervals without perturbations."
+    if steps and resamples is not None:
+        draws, unshrunk, free = resamples.coefficients, resamples.unshrunk, np.ones_like(free)
+        method = (
+            f"Errors and intervals are from {len(draws):,} bootstrap resamples, which repeat "
+            f"{' and '.join(steps)}."
+        )
+    elif not pipeline.lasso:
         information = fitted.likelihood.information(fitted.full.coefficients)
         covariance = solve_within(information, np.eye(len(values))[None], free)[0]
         se = np.sqrt(np.diagonal(matrix.T @ covariance @ matrix))
-        lower, upper = values - Z_95 * se, values + Z_95 * se
+        lower, upper, method = (
+            values - Z_95 * se,
+            values + Z_95 * se,
+            f"Intervals are Wald's.{ignored}",
+        )
     elif perturbations:
         start = fitted.full.coefficients[0]
         draws, unshrunk = perturb(pipeline, fitted.prepared, start, perturbations, runner)
+        method = f"Errors and intervals are from {len(draws):,} perturbations.{ignored}"
+    if draws is not None:
         se, share = (draws @ matrix).std(axis=0, ddof=1), (draws != 0).mean(axis=0)
-        lower, upper = np.quantile(unshrunk @ matrix, [0.025, 0.975], axis=0)
+        # The (n + 1) p-th of n draws; the usual rule is too narrow for a few hundred.
+        lower, upper = np.quantile(unshrunk @ matrix, [0.025, 0.975], axis=0, method="weibull")
+        # A term that is often dropped has draws heaped on 0, which a normal p-value would not see.
+        beyond = np.minimum((unshrunk @ matrix * values <= 0).mean(axis=0), 0.5)
     se, lower, upper = (np.where(free[0], x, np.nan) for x in (se, lower, upper))
     ratio = "odds_ratio" if pipeline.n_fixed else "hazard_ratio"
     with np.errstate(all="ignore"):
@@ -90,9 +115,10 @@ def coefficient_table(fitted: Estimate, perturbations: int, runner: Runner) -> p
             ratio: np.exp(values),
             f"{ratio}_lower": np.exp(lower),
             f"{ratio}_upper": np.exp(upper),
-            "p": np.where(values != 0, 2 * ndtr(-np.abs(values) / se), np.nan),
+            "p": np.where(values != 0, 2 * np.fmax(ndtr(-np.abs(values) / se), beyond), np.nan),
         }
-    return pd.DataFrame(columns | ({"selected": share} if pipeline.lasso else {}))
+    selects = pipeline.lasso or pipeline.screen is not None
+    return pd.DataFrame(columns | ({"selected": share} if selects else {})), method
 
 
 def freeze(

@@ -55,6 +55,7 @@ class Bootstrap(NamedTuple):
     """The scores developed on resamples. Those whose fit failed are left out, and counted."""
 
     coefficients: np.ndarray
+    unshrunk: np.ndarray
     hazards: np.ndarray
     optimism: Measures
     """Each measure on the resample, less the same on the training set."""
@@ -110,6 +111,7 @@ def bootstrap_pipeline(
         )
         return {
             "coefficients": coefficients,
+            "unshrunk": chosen.unshrunk,
             "hazards": hazards,
             "converged": chosen.converged,
             "separated": full.infinite.any(axis=1),
@@ -120,6 +122,7 @@ def bootstrap_pipeline(
     kept = _usable(found["converged"], "bootstrap resamples")
     return Bootstrap(
         found["coefficients"][kept],
+        found["unshrunk"][kept],
         found["hazards"][kept],
         {key: values[kept] for key, values in found.items() if isinstance(key, tuple)},
         int((~kept).sum()),

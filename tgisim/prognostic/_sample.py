@@ -12,13 +12,14 @@ from tgisim.data import (
     check_patients,
     check_time_unit,
     column_numbers,
+    convert_time,
     event_columns,
     find_column,
     label_text,
     patients_of,
     rows_named,
 )
-from tgisim.io import Source, read_table
+from tgisim.io import Input, Source, read_patients, read_table
 from tgisim.prognostic._columns import named_column
 from tgisim.survival import time_slots
 
@@ -40,14 +41,26 @@ class Sample(NamedTuple):
         """Who is not known to be free of the event at a time. One censored at that very time is."""
         return np.where(self.event, self.time <= horizon, self.time < horizon)
 
+    def in_unit(self, own: str | None, unit: str | None) -> "Sample":
+        """The same patients, with times converted from their own unit."""
+        if self.time is None or own == unit:
+            return self
+        return self._replace(time=convert_time(self.time, str(own), str(unit)))
+
     def take(self, rows: np.ndarray) -> "Sample":
         """Some of the patients, in the same order."""
         time, slots = (None if part is None else part[rows] for part in (self.time, self.slots))
         return Sample(self.table[rows], self.event[rows], time, slots)
 
 
-def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFrame, str | None]:
-    """One row for each patient, indexed by ID if there is one, and the unit of its times."""
+def patient_table(
+    data: Data, time_unit: str | None = None, follow_up: tuple[str, str] | None = None
+) -> tuple[pd.DataFrame, str | None]:
+    """One row for each patient, indexed by ID if there is one, and the unit of its times.
+
+    An `Input`'s own unit comes before `time_unit`. If `follow_up` names the columns `time` and
+    `event`, they may be dates and a censoring flag, as for `read_patients`.
+    """
     unit = None if time_unit is None else check_time_unit(time_unit)
     if isinstance(data, Patients | TrialData):
         if unit not in (None, data.time_unit):
@@ -56,6 +69,13 @@ def patient_table(data: Data, time_unit: str | None = None) -> tuple[pd.DataFram
     table = read_table(data)
     if not len(table):
         raise InputError("The table has no rows.")
+    unit = (isinstance(data, Input) and data.time_unit) or unit
+    if unit and follow_up == ("time", "event") and (time := find_column(table, "time")):
+        flagged = find_column(table, "censored") or find_column(table, "CNSR")
+        if table[time].dtype.kind not in "fi" or (flagged and not find_column(table, "event")):
+            # A score compares no arms, so any of them will do for the control.
+            control = (arm := find_column(table, "arm")) and table[arm].iloc[0]
+            return patient_table(read_patients(data, time_unit=unit, control=control))
     if (name := find_column(table, "id")) is not None:
         ids = check_patients(table[[name]], time_unit="", control=None, required=[]).table.index
         table = table.drop(columns=name).set_axis(ids)
@@ -77,7 +97,8 @@ def read_sample(table: pd.DataFrame, outcome: str | None, time: str, event: str)
     if absent := [name for name in (time, event) if find_column(table, name) is None]:
         raise InputError(
             f"The column {listing(map(repr, absent))} is missing. The columns are: "
-            f"{listing(table.columns, 30)}. Name the time and event columns, or a binary outcome."
+            f"{listing(table.columns, 30)}. Name the time and event columns, or a binary outcome. "
+            "In Python, read ADTTE with read_patients first."
         )
     columns = event_columns(table, named_column(table, time), named_column(table, event))
     times, events = (column.to_numpy() for column in columns)

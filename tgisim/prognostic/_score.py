@@ -16,6 +16,7 @@ from tgisim.base.errors import InputError, Problems, ResultWarning, listing, unk
 from tgisim.base.plain import plain
 from tgisim.data import as_labels, as_numbers, find_column, rows_named
 from tgisim.io import read_json, write_json
+from tgisim.models import Effect
 from tgisim.prognostic._columns import evaluate_term, named_column, sources
 from tgisim.prognostic._logistic import expit
 from tgisim.prognostic._sample import Data, finite_numbers, patient_table
@@ -286,9 +287,17 @@ class Score(AbstractShown):
         read = [named_column(table, each.name) for each in self.inputs]
         found = self.predict(table[read], horizons=(), missing=missing)
         if count := found["extrapolated"].sum():
-            text = f"{count:,} patients are outside the range that the score was developed on."
+            text = f"Patients outside the range that the score was developed on: {count:,}."
             warnings.warn(text, ResultWarning, stacklevel=2)
         return table.assign(**{name: found["score"].to_numpy(), names[1]: found["group"].array})
+
+    def effect(self, name: str = "score") -> Effect:
+        """The column from `assign` as a hazard's effect, which is 1 at the baseline's centre."""
+        if self.baseline is None:
+            raise InputError(
+                "A score of a binary outcome is a log odds, and no effect on a hazard."
+            )
+        return Effect(name, 1.0, centre=self.baseline.centre)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `score.json`."""

@@ -1,12 +1,13 @@
 """Testing a frozen score on a cohort."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems
+from tgisim.base.errors import InputError, Problems, ResultWarning
 from tgisim.base.keys import seed_words
 from tgisim.data import convert_time, event_columns, find_column
 from tgisim.prognostic import _curves
@@ -25,6 +26,8 @@ from tgisim.prognostic._sample import (
 from tgisim.prognostic._score import Score
 from tgisim.prognostic._split import in_order
 from tgisim.survival import SurvivalAnalysis, survival_by
+
+_FAR_OFF = 3
 
 
 def validate(
@@ -48,7 +51,8 @@ def validate(
     Parameters
     ----------
     time_unit
-        The unit of this cohort's times, unless they are checked patients. Results are in the score's.
+        The unit of this cohort's times, unless they are checked patients or an `Input` gives it.
+        Results are in the score's.
     outcome, time, event
         This cohort's columns, if they are not named as in the score.
     prevalence
@@ -62,8 +66,8 @@ def validate(
     seed_words(seed)
     if not all(isinstance(each, Score) for each in (score, *(compare or {}).values())):
         raise InputError("Give a score from load_score, or a developed result's `score`.")
-    table, unit = patient_table(data, time_unit)
     time, event = time or score.time, event or score.event
+    table, unit = patient_table(data, time_unit, score.baseline and (time, event))
     if outcome is not None and score.baseline is not None:
         raise InputError(
             "This is a survival score. Name its time and event columns, not an outcome."
@@ -76,11 +80,9 @@ def validate(
     outcome = outcome or score.outcome
     outcomes = [find_column(table, name) for name in (time, event, outcome) if name]
     sample = read_sample(in_order(table, outcomes), outcome, time, event)
-    if sample.time is not None and unit != score.time_unit:
-        sample = sample._replace(time=convert_time(sample.time, str(unit), str(score.time_unit)))
     return assess(
         score,
-        sample,
+        sample.in_unit(unit, score.time_unit),
         Runner(seed, threads, progress),
         bootstrap,
         horizons=score.horizons if horizons is None else as_horizons(horizons),
@@ -162,10 +164,19 @@ def assess(
         }
         for name, table in tables.items():
             parts.setdefault(name, []).append(table.assign(horizon=horizon)[["horizon", *table]])
+    measures = measures_with_intervals(sample, values, risks, horizons, bootstrap, runner)
+    ratios = measures.loc[measures["measure"] == "observed_expected", "estimate"]
+    if score.baseline and (far := ratios[~ratios.between(1 / _FAR_OFF, _FAR_OFF)]).size:
+        warnings.warn(
+            f"A cohort has {far.iloc[0]:.2g} times the events that the score predicts. Check its "
+            f"event column, and that its times are in {follow_up[2]}s.",
+            ResultWarning,
+            stacklevel=3,
+        )
     return Validation(
         score=score,
         patients=predicted,
-        measures=measures_with_intervals(sample, values, risks, horizons, bootstrap, runner),
+        measures=measures,
         outcomes=sample.event,
         survival=_survival_by_group(score, sample, predicted["group"], *follow_up),
         **{name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()},

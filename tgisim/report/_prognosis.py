@@ -25,12 +25,10 @@ def _prognosis(result: Prognosis) -> Page:
         f"{len(result.univariate)} candidate variables.",
         *(f"{name.capitalize()}: {each.headline}" for name, each in result.cohorts.items()),
     ]
-    method = "Wald intervals."
-    if lasso:
-        method = (
-            f"Errors and intervals are from {settings['perturbations']:,} perturbations, and selected "
-            "is the share of them that kept the term."
-        )
+    method = result.intervals
+    method += " The share of them that kept a term is under selected." * bool(
+        "selected" in result.coefficients and result.coefficients["selected"].notna().any()
+    )
     references = [f"{t.expression}: {t.levels[0]}" for t in score.terms if t.levels]
     method += f" Reference levels are {'; '.join(references)}." * bool(references)
     sections = [
@@ -39,7 +37,7 @@ def _prognosis(result: Prognosis) -> Page:
             "Coefficients",
             method,
             result.plot("coefficients"),
-            result.coefficients.drop(columns=["lower", "upper"]),
+            result.summary(),
         ),
     ]
     if result.resamples is not None:
@@ -84,8 +82,8 @@ def _nomogram(result: Nomogram) -> Page:
 def _hyperprogression(result: Hyperprogression) -> Page:
     summary = result.summary()
     answer = [
-        f"{row.definition}: {row.yes:,} of {row.yes + row.no:,} evaluable patients; "
-        f"{row.not_evaluable:,} not evaluable."
+        f"{row.definition}: {row.counted_yes:,} of {row.counted:,} patients who can be judged"
+        + (f" ({row.share:.1%})." if row.counted else ".")
         for row in summary.itertuples()
     ]
     sections = [

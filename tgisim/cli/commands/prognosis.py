@@ -131,17 +131,12 @@ def read_cohort(
     from tgisim.data import find_column
     from tgisim.io import read_table
 
-    table = read_table(
-        options.table_input(
-            file, reading, reading.column, reading.code, reading.where, reading.sheet
-        )
-    )
-    layout = any((reading.subjects, reading.endpoint, reading.reader, reading.file_time_unit))
+    own = (reading.column, reading.code, reading.where, reading.sheet, reading.file_time_unit)
+    table = options.table_input(file, reading, *own)
+    layout = any((reading.subjects, reading.endpoint, reading.reader))
     if layout and time_unit is None:
         raise InputError("Give --time-unit: day, week, month or year.")
-    if needed == "time":
-        column = find_column(table, "time")
-        layout = layout or column is None or table[column].dtype.kind not in "fi"
+    layout = layout or (needed == "time" and find_column(read_table(table), "time") is None)
     return reading.read(file, time_unit, control) if layout and time_unit else table
 
 

@@ -13,7 +13,7 @@ from tgisim.base.errors import InputError, unknown
 from tgisim.base.expressions import Expression
 from tgisim.data import as_labels, convert_time, event_columns
 from tgisim.prognostic._columns import named_column
-from tgisim.prognostic._definitions import FAILURE_MONTHS, FAILURE_QUANTITIES
+from tgisim.prognostic._definitions import FAILURE_MONTHS, FAILURE_QUANTITIES, measurable_before
 from tgisim.prognostic._saving import Folder, save_tables
 from tgisim.prognostic._tables import (
     agreement_table,
@@ -49,12 +49,22 @@ class Hyperprogression(AbstractShown):
         return self.kinetics.join(self.status).rename_axis("id").reset_index()
 
     def summary(self) -> pd.DataFrame:
-        """Each definition's counts, and the `share` of evaluable patients who meet it."""
+        """Each definition's counts, and its `share`: `counted_yes` of the `counted` patients.
+
+        Those are the evaluable who have what the rule needs from before treatment. Without that,
+        only some outcomes can be classified, so counting them would bias the share.
+        """
         counts = pd.DataFrame(
             {name: own.value_counts(sort=False) for name, own in self.status.items()}
         ).T
         counts = counts.set_axis(["no", "yes", "not_evaluable"], axis=1)
-        counts["share"] = counts["yes"] / (counts["yes"] + counts["no"])
+        for name, own in self.status.items():
+            own = own[measurable_before(Expression(self.rules[name]), self.kinetics)]
+            counts.loc[name, ["counted", "counted_yes"]] = (
+                (own != "not evaluable").sum(),
+                (own == "yes").sum(),
+            )
+        counts = counts.astype(int).assign(share=counts["counted_yes"] / counts["counted"])
         return counts.rename_axis("definition").reset_index()
 
     def agreement(self) -> pd.DataFrame:

@@ -31,8 +31,10 @@ class Prognosis(AbstractShown):
     Attributes
     ----------
     coefficients
-        One row for each candidate term, with 0 where it was dropped. With the lasso, `selected` is
-        the share of perturbations that kept it.
+        One row for each candidate term, with 0 where it was dropped. With the lasso or a screen,
+        `selected` is the share of replicates that kept it.
+    intervals
+        Where the coefficients' intervals come from, in a sentence.
     baseline
         Baseline tables: by "cohort", and for a binary outcome by "outcome".
     cohorts
@@ -43,6 +45,7 @@ class Prognosis(AbstractShown):
 
     score: Score
     coefficients: pd.DataFrame
+    intervals: str
     univariate: pd.DataFrame
     baseline: Mapping[str, pd.DataFrame]
     cohorts: Mapping[str, Validation]
@@ -55,9 +58,8 @@ class Prognosis(AbstractShown):
 
     def _parts(self) -> Parts:
         lines = (f"{name.capitalize()}: {each.headline}" for name, each in self.cohorts.items())
-        table = self.coefficients.drop(columns=["lower", "upper"])
         internal = [self.internal] if self.resamples else []
-        return [self.score.title, table, *internal, *lines, *self.notes]
+        return [self.score.title, self.summary(), self.intervals, *internal, *lines, *self.notes]
 
     @cached_property
     def nomogram(self) -> Nomogram:
@@ -72,6 +74,11 @@ class Prognosis(AbstractShown):
     def to_frame(self) -> pd.DataFrame:
         """The coefficients."""
         return self.coefficients.copy()
+
+    def summary(self) -> pd.DataFrame:
+        """The coefficients in short: `lower` and `upper` are those of the hazard or odds ratio."""
+        table = self.coefficients.drop(columns=["lower", "upper"])
+        return table.rename(columns=lambda name: name.split("_ratio_")[-1])
 
     def predict(self, data: Data, *, missing: Missing = "refuse") -> pd.DataFrame:
         """`Score.predict`, with 95% limits from the bootstrap of the whole pipeline.
@@ -113,6 +120,7 @@ class Prognosis(AbstractShown):
             **self.settings,
             "lasso_penalty": self.penalty,
             "bic": self.bic,
+            "intervals": self.intervals,
             "notes": self.notes,
         }
         record["intercept"] = self.score.intercept
