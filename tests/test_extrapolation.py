@@ -139,6 +139,16 @@ def test_cure_and_plateau_closed_forms():
     assert extrapolate(uncensored, models="cure").to_frame()["boundary"].all()
 
 
+def test_a_poorly_known_cure_fraction_is_not_drawn_above_the_survivors():
+    death = np.append(stats.expon.ppf((np.arange(240) + 0.5) / 240), [np.inf] * 10)
+    result = extrapolate(
+        followed(death, 1.5), models="cure_exponential", reporting=Reporting(horizon=20)
+    )
+    assert result.fit("cure_exponential").to_frame()["upper"][0] > 0.5
+    upper = result.estimates().set_index("quantity").loc["cure_fraction", "upper"]
+    assert upper < (death > 1.5).mean() + 0.1
+
+
 def test_cure_models_recover_the_truth_and_ignore_units():
     death, models = (
         cured(4000),

@@ -17,6 +17,7 @@ from tgisim.extrapolation._population import Population, pooled
 
 LONGEST_YEARS = 100.0
 _WANING_POINTS = 64
+_VALUES_AT_ONCE = 1 << 22
 
 
 class Waning(NamedTuple):
@@ -166,17 +167,25 @@ class SurvivalCurve:
     def _excess(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The excess over the population, of the mean of the profiles' all-cause survival."""
         profiles, lanes, size = self.theta.shape
+        if profiles * lanes * len(time) > _VALUES_AT_ONCE and len(time) > 1:
+            first, second = (self._excess(half) for half in np.array_split(time, 2))
+            return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
         with np.errstate(all="ignore"):
             log_hazard, cumulative = self.form.hazards(self.theta.reshape(-1, size), time)
-            hazard, cumulative = np.exp(log_hazard), np.where(time > 0, cumulative, 0)
-        if self.members is None:
-            return hazard, cumulative
-        hazard, cumulative = (x.reshape(profiles, lanes, -1) for x in (hazard, cumulative))
+            hazard = np.exp(log_hazard)
+            if self.members is not None:
+                by_profile = (x.reshape(profiles, lanes, -1) for x in (hazard, cumulative))
+                hazard, cumulative = self._averaged(self.members, time, *by_profile)
+        return hazard, np.where(time > 0, cumulative, 0)
+
+    def _averaged(
+        self, members: np.ndarray, time: np.ndarray, hazard: np.ndarray, cumulative: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         shares = self._shares[:, None, None]
         if self.population is not None and self.population.varied:
             # Those who are likelier to be cured may also be younger.
             shares, rate = (
-                x[:, None] for x in self.population.survivors(time / self.year, self.members)
+                x[:, None] for x in self.population.survivors(time / self.year, members)
             )
             hazard = hazard + (rate - (shares * rate).sum(axis=0)) / self.year
         return pooled(shares, hazard, cumulative)

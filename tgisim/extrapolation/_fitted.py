@@ -23,6 +23,10 @@ from tgisim.survival import Z_95
 
 MOST_DRAWS = 100_000
 _WEIGHTS_AT_ONCE = 1 << 22
+_MOST_ROUNDS = 50
+_PROBE = 127
+_RULED_OUT = 4
+"""Standard errors."""
 
 
 @final
@@ -145,7 +149,7 @@ class FittedModel(AbstractShown):
     def draw(self, count: int, seed: int = 0) -> np.ndarray:
         """[draws, parameters] from the estimate's normal distribution; none if the fit is labelled.
 
-        Draws of a spline whose survival would rise are replaced.
+        Draws are replaced if a spline's survival would rise, or if the data rule them out.
         """
         check_draws(count, seed)
         estimate, form = self.solution.estimate, self.solution.form
@@ -154,9 +158,16 @@ class FittedModel(AbstractShown):
             # A change of unit adds a spline's slope to its intercept. With the intercept factored
             # last, the same draws give the same curves in any unit.
             factor = np.flip(np.linalg.cholesky(np.flip(self.solution.covariance)))
-            while len(kept) < count:
-                draws = estimate + generator.standard_normal((count, len(estimate))) @ factor.T
-                kept = np.vstack([kept, draws[form.valid(draws[:, : len(form.terms)])]])
+            for _ in range(_MOST_ROUNDS):
+                if (needed := count - len(kept)) <= 0:
+                    break
+                size = min(count, 2 * needed + 32)
+                draws = estimate + generator.standard_normal((size, len(estimate))) @ factor.T
+                draws = draws[form.valid(draws[:, : len(form.terms)])]
+                # Most fits have no such draws, which a few are enough to show.
+                if len(kept) or not self._credible(draws[:_PROBE]).all():
+                    draws = draws[self._credible(draws)]
+                kept = np.vstack([kept, draws])
         return kept[:count]
 
     def refit(self, replicates: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -191,6 +202,24 @@ class FittedModel(AbstractShown):
         return pd.concat(
             [pd.DataFrame({"replicate": range(replicates), "converged": converged}), table], axis=1
         )
+
+    def _credible(self, draws: np.ndarray) -> np.ndarray:
+        """Which draws stay near the fitted survival while patients are at risk.
+
+        A poorly known parameter is far from normal: a cure fraction of 3% gets draws near 100%.
+        """
+        credible, sample = np.ones(len(draws), bool), self.cohort.sample
+        for number, arm in zip(np.unique(sample.arm), self.cohort.arms, strict=False):
+            own = sample.arm == number
+            ends = np.repeat(sample.time[own], sample.weight[own].astype(int)) * sample.span
+            shares = np.linspace(0.1, 0.9, 9)
+            curve = self.curves(np.vstack([self.solution.estimate, draws]), arm, None)
+            survival = np.exp(-curve.hazards(np.quantile(ends, shares))[1]).clip(max=1)
+            # Peto's error of a Kaplan-Meier curve, on the scale where it is nearly constant.
+            error = np.sqrt(survival[0] / (4 * len(ends) * (1 - shares)))
+            angle = np.arcsin(np.sqrt(survival))
+            credible &= (np.abs(angle[1:] - angle[0]) <= _RULED_OUT * error).all(axis=1)
+        return credible
 
     def _generator(self, seed: int) -> np.random.Generator:
         # Arms that are fitted apart need independent draws, or their difference would seem too sure.

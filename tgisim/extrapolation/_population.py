@@ -18,7 +18,10 @@ def pooled(
     least = cumulative.min(axis=0)
     alive = shares * np.exp(least - cumulative)
     total = alive.sum(axis=0)
-    return (alive * np.where(alive > 0, hazard, 0)).sum(axis=0) / total, least - np.log(total)
+    # While few have died, the sum of the dead keeps digits that the sum of the living loses.
+    dead = -(shares * np.expm1(least - cumulative)).sum(axis=0)
+    log_alive = np.where(dead < 0.5, np.log1p(-np.minimum(dead, 0.5)), np.log(total))
+    return (alive * np.where(alive > 0, hazard, 0)).sum(axis=0) / total, least - log_alive
 
 
 @final

@@ -23,13 +23,16 @@ FORMAT = 1
 def saved_curves(curves: Curves) -> dict[str, dict[str, Any]]:
     """By arm and model, what `load_curve` needs.
 
-    Parameters are on their estimation scale, by profile. `members` has a byte for each patient.
+    Parameters are on their estimation scale, by profile if the curve is a mean over several.
+    `members` then has a byte for each patient.
     """
     saved: dict[str, dict[str, Any]] = {}
     for (model, arm), curve in curves.items():
+        theta = curve.theta[0, 0] if curve.members is None else curve.theta[:, 0]
         saved.setdefault(arm, {})[model] = {
             "transformed": {
-                term.name: x for term, x in zip(curve.form.terms, curve.theta[:, 0].T, strict=True)
+                term.name: x
+                for term, x in zip(curve.form.terms, np.moveaxis(theta, -1, 0), strict=True)
             },
             "members": None if curve.members is None else bytes(curve.members.tolist()).hex(),
             "knots": curve.form.knots,
@@ -59,9 +62,9 @@ def _curve(content: dict[str, Any], model: str, arm: str) -> SurvivalCurve:
         raise InputError(unknown("fitted model", model, fitted))
     saved = fitted[model]
     form = dataclasses.replace(form_of(model), knots=tuple(saved["knots"]))
-    theta = np.array([saved["transformed"][term.name] for term in form.terms], float).T[:, None]
-    members = saved["members"] and np.array(list(bytes.fromhex(saved["members"])))
+    theta = np.column_stack([saved["transformed"][term.name] for term in form.terms]).astype(float)
+    members = saved.get("members") and np.array(list(bytes.fromhex(saved["members"])))
     population = content["population"] and Population.from_dict(content["population"])
     return SurvivalCurve(
-        model, form, theta, check_time_unit(content["time_unit"]), population, members
+        model, form, theta[:, None], check_time_unit(content["time_unit"]), population, members
     )

@@ -112,7 +112,7 @@ class Screens:
     survival_5y: float = 0.0
     cure_fraction: float = 0.0
     fading: bool = False
-    arms: Sequence[object] = ()
+    arms: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "arms", tuple(map(label_text, np.ravel(self.arms))))
@@ -129,7 +129,7 @@ class Screens:
         fades = bool(late <= min(max(early, 0) + 1e-6, _FADED))
         lifelong = curve.population is None and horizon >= LONGEST_YEARS
         immortal = lifelong and curve.survival(curve.lifetime) > _MOST_SURVIVORS
-        failures = {
+        failures: dict[str, Any] = {
             f"over {_MOST_SURVIVORS:.0%} outlive {LONGEST_YEARS:g} years: give an age": immortal
         }
         if arm in (self.arms or [arm]):

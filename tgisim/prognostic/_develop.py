@@ -158,7 +158,7 @@ def develop(
             name: read_sample(table[rows], outcome, time, event)
             for name, rows in (("training", ~test), ("test", test))
         }
-    own_units = dict.fromkeys(samples, own_unit)
+    own_units: dict[str, str | None] = dict.fromkeys(samples, own_unit)
     if external is not None:
         with problems.collect("The external cohort"):
             assumed = None if isinstance(external, Patients | TrialData) else unit

@@ -1,7 +1,5 @@
 """The reports of extrapolations, reconstructions and rehearsals."""
 
-import math
-
 import pandas as pd
 
 from tgisim.extrapolation import Extrapolation, Reconstruction, Rehearsal
@@ -9,13 +7,11 @@ from tgisim.report._page import Page, Section, page_of
 
 _SURVIVAL = {
     "survival_5y": "5-year survival",
-    "median_years": "median (years)",
     "cure_fraction": "cure fraction",
 }
 _LIFE_YEARS = {
     "mean_survival_years": "mean",
     "discounted_life_years": "discounted",
-    "mean_survival_years_gain": "gained",
     "discounted_life_years_gain": "gained, discounted",
 }
 
@@ -53,13 +49,9 @@ def _extrapolation(result: Extrapolation) -> Page:
 
 
 def _with_intervals(estimates: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
-    def number(value: float) -> str:
-        return "not reached" if math.isinf(value) else f"{value:.2f}"
-
     rows = estimates[estimates["quantity"].isin(list(names))]
     cells = [
-        number(row.estimate)
-        + (f" ({number(row.lower)} to {number(row.upper)})" if pd.notna(row.lower) else "")
+        f"{row.estimate:.2f}" + f" ({row.lower:.2f} to {row.upper:.2f})" * bool(pd.notna(row.lower))
         for row in rows.itertuples()
     ]
     table = rows.assign(cell=cells).pivot(index="model", columns="quantity", values="cell")

@@ -26,7 +26,7 @@ def _prognosis(result: Prognosis) -> Page:
         *(f"{name.capitalize()}: {each.headline}" for name, each in result.cohorts.items()),
     ]
     method = result.intervals
-    method += " The share of them that kept a term is under selected." * bool(
+    method += " The last column is the share of them that kept the term." * bool(
         "selected" in result.coefficients and result.coefficients["selected"].notna().any()
     )
     references = [f"{t.expression}: {t.levels[0]}" for t in score.terms if t.levels]
