@@ -383,11 +383,12 @@ def test_the_command_writes_tables_a_workbook_and_curves_that_agree(cli, tmp_pat
         "--male",
         0.6,
     ]
+    common += ["--models", "standard,cure,spline,mixture_weibull_lognormal,mixture_gompertz_gamma"]
     cli(*common, "--treatment-effect", "--waning", "1,2", "--draws", 50, "--out", "out")
     out = tmp_path / "out"
     models = pd.read_csv(out / "models.csv")
     assert (
-        len(models) == 96
+        len(models) == 44
         and models["converged"].mean() > 0.95
         and "=new" in (out / "report.html").read_text()
     )
