@@ -9,42 +9,40 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError, ResultWarning
 from tgisim.base.keys import seed_words
 from tgisim.extrapolation._cohort import Cohort
 from tgisim.extrapolation._curve import SurvivalCurve
-from tgisim.extrapolation._forms import Spline, natural, with_covariates
+from tgisim.extrapolation._forms import Spline, effects_of, natural, with_covariates
 from tgisim.extrapolation._search import refit_parametric
 from tgisim.extrapolation._solution import Solution, coefficient_names
 from tgisim.extrapolation._splines import refit_spline
+from tgisim.extrapolation._standardisation import PROFILES, PROFILES_FOR_DRAWS, profiles_of
 from tgisim.survival import Z_95
 
 MOST_DRAWS = 100_000
 _WEIGHTS_AT_ONCE = 1 << 22
+_MOST_ROUNDS = 50
+_PROBE = 127
+_RULED_OUT = 4
+"""Standard errors."""
 
 
 @final
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedModel:
+class FittedModel(AbstractShown):
     """A model fitted to one arm, or to all arms with a treatment effect."""
 
     name: str
     solution: Solution
     cohort: Cohort
 
-    def __repr__(self) -> str:
-        table = self.to_frame().iloc[:, :4].to_string(index=False, float_format="{:.4g}".format)
-        return f"{self._title}\n{table}"
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self._title, self.to_frame().iloc[:, :4])
-
-    @property
-    def _title(self) -> str:
+    def _parts(self) -> Parts:
         note = f" ({self.solution.note})" if self.solution.note else ""
         unit = self.cohort.time_unit
-        return f"{self.name}, in {unit}s: log-likelihood {self.log_likelihood:.3f}{note}"
+        title = f"{self.name}, in {unit}s: log-likelihood {self.log_likelihood:.3f}{note}"
+        return [title, self.to_frame().iloc[:, :4]]
 
     @property
     def log_likelihood(self) -> float:
@@ -124,7 +122,7 @@ class FittedModel:
         )
 
     def curve(self, arm: object = None, *, at: Mapping[str, Any] | None = None) -> SurvivalCurve:
-        """An arm's curve, at the covariates in `at` and the mean of the others."""
+        """An arm's curve: the mean over the trial's patients, all given the covariates in `at`."""
         if not np.isfinite(self.solution.estimate).all():
             raise InputError(f"{self.name} has no curve: {self.solution.note}.")
         return self.curves(self.solution.estimate[None], arm, at)
@@ -132,16 +130,26 @@ class FittedModel:
     def curves(
         self, coefficients: np.ndarray, arm: object, at: Mapping[str, Any] | None
     ) -> SurvivalCurve:
-        """The same, with one lane for each row of coefficients."""
-        theta = with_covariates(self.solution.form, coefficients, self.cohort.profile(arm, at))
+        """The same, with a lane for each row of coefficients. Several lanes have fewer profiles."""
+        form, cohort = self.solution.form, self.cohort
+        profiles, members = profiles_of(
+            cohort.covariates(arm, at),
+            effects_of(form, self.solution.estimate[None])[0],
+            PROFILES if len(coefficients) == 1 else PROFILES_FOR_DRAWS,
+        )
         return SurvivalCurve(
-            self.name, self.solution.form, theta, self.cohort.time_unit, self.cohort.population
+            self.name,
+            form,
+            with_covariates(form, coefficients, profiles),
+            cohort.time_unit,
+            cohort.population_at(at),
+            members if len(profiles) > 1 else None,
         )
 
     def draw(self, count: int, seed: int = 0) -> np.ndarray:
         """[draws, parameters] from the estimate's normal distribution; none if the fit is labelled.
 
-        Draws of a spline whose survival would rise are replaced.
+        Draws are replaced if a spline's survival would rise, or if the data rule them out.
         """
         check_draws(count, seed)
         estimate, form = self.solution.estimate, self.solution.form
@@ -150,9 +158,16 @@ class FittedModel:
             # A change of unit adds a spline's slope to its intercept. With the intercept factored
             # last, the same draws give the same curves in any unit.
             factor = np.flip(np.linalg.cholesky(np.flip(self.solution.covariance)))
-            while len(kept) < count:
-                draws = estimate + generator.standard_normal((count, len(estimate))) @ factor.T
-                kept = np.vstack([kept, draws[form.valid(draws[:, : len(form.terms)])]])
+            for _ in range(_MOST_ROUNDS):
+                if (needed := count - len(kept)) <= 0:
+                    break
+                size = min(count, 2 * needed + 32)
+                draws = estimate + generator.standard_normal((size, len(estimate))) @ factor.T
+                draws = draws[form.valid(draws[:, : len(form.terms)])]
+                # Most fits have no such draws, which a few are enough to show.
+                if len(kept) or not self._credible(draws[:_PROBE]).all():
+                    draws = draws[self._credible(draws)]
+                kept = np.vstack([kept, draws])
         return kept[:count]
 
     def refit(self, replicates: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -187,6 +202,24 @@ class FittedModel:
         return pd.concat(
             [pd.DataFrame({"replicate": range(replicates), "converged": converged}), table], axis=1
         )
+
+    def _credible(self, draws: np.ndarray) -> np.ndarray:
+        """Which draws stay near the fitted survival while patients are at risk.
+
+        A poorly known parameter is far from normal: a cure fraction of 3% gets draws near 100%.
+        """
+        credible, sample = np.ones(len(draws), bool), self.cohort.sample
+        for number, arm in zip(np.unique(sample.arm), self.cohort.arms, strict=False):
+            own = sample.arm == number
+            ends = np.repeat(sample.time[own], sample.weight[own].astype(int)) * sample.span
+            shares = np.linspace(0.1, 0.9, 9)
+            curve = self.curves(np.vstack([self.solution.estimate, draws]), arm, None)
+            survival = np.exp(-curve.hazards(np.quantile(ends, shares))[1]).clip(max=1)
+            # Peto's error of a Kaplan-Meier curve, on the scale where it is nearly constant.
+            error = np.sqrt(survival[0] / (4 * len(ends) * (1 - shares)))
+            angle = np.arcsin(np.sqrt(survival))
+            credible &= (np.abs(angle[1:] - angle[0]) <= _RULED_OUT * error).all(axis=1)
+        return credible
 
     def _generator(self, seed: int) -> np.random.Generator:
         # Arms that are fitted apart need independent draws, or their difference would seem too sure.
