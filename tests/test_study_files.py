@@ -267,6 +267,25 @@ def test_nothing_in_a_file_is_passed_over_or_takes_for_ever(tmp_path, old, new, 
         tg.load_study(edited(tmp_path, "imvigor211", (old, new)))
 
 
+def test_values_left_out_come_from_the_draws(tmp_path):
+    pd.DataFrame({"THETA1": np.linspace(0.07, 0.21, 21)}).to_csv(tmp_path / "d.csv", index=False)
+
+    def growth(value):
+        (tmp_path / "study.toml").write_text(
+            f"""time_unit = "day"
+            model.kinetics = "exponential"
+            model.parameters = {{ baseline = 50, growth = {value}, kill = 0.01 }}
+            uncertainty = {{ draws = "d.csv", parameters.growth = "THETA1 / 7" }}"""
+        )
+        return tg.load_study(tmp_path / "study.toml").model.values["growth"]
+
+    assert growth('"auto"') == pytest.approx(0.02) and growth(0.015) == 0.015
+    with pytest.warns(
+        tg.ResultWarning, match="growth is 0.14, but its draws run from 0.01 to 0.03"
+    ):
+        growth(0.14)
+
+
 def quickly(examples):
     return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
 

@@ -1,15 +1,17 @@
 """Study files: a model, a population, a design and scenarios in one TOML file."""
 
+import math
 import os
 import re
 import tomllib
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tgisim.base.errors import InputError, Problems, unknown
+from tgisim.base.errors import InputError, Problems, ResultWarning, unknown
 from tgisim.campaign import MAX_SCENARIOS, Changes, grid, prepare_scenarios
 from tgisim.data import check_time_unit
 from tgisim.fitting import Fit, draw_parameters
@@ -26,6 +28,8 @@ from tgisim.trial import Design
 STUDY_FORMAT = 1
 _MAX_BYTES = 2**20
 _MAX_DEPTH = 30
+# Fewer draws may all fall on one side of their centre by chance.
+_ENOUGH_DRAWS = 20
 # tomllib's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 _BUNDLED = Path(__file__).parent / "bundled"
@@ -155,6 +159,9 @@ def _study(content: dict[str, Any], path: Path) -> Study:
     design = parts.get("design", None if "design" in content else own)
     if model is not None:
         part("uncertainty", schema.UncertaintyTable, lambda x: _draws(x, folder, model, fitted))
+    if model is not None and parts.get("uncertainty") is not None:
+        with problems.collect("uncertainty"):
+            model = _centred_on(model, parts["uncertainty"])
     named: dict[str, Changes] = {}
     with problems.collect("scenarios"):
         named = {name: _changes(table) for name, table in top.scenarios.items()}
@@ -223,6 +230,25 @@ def _draws(
     if chosen == ["standard_errors"]:
         return draw_parameters(model, table["standard_errors"])
     return fitted.draws() if fitted and chosen else None
+
+
+def _centred_on(model: Model, draws: pd.DataFrame) -> Model:
+    """The model with the draws' medians for the values that it leaves out."""
+    model.check_names(draws.columns)
+    values, entries, medians = model.values, model.entries(), {}
+    for name in map(str, draws):
+        lowest, median, highest = draws[name].quantile([0, 0.5, 1])
+        outside = lowest < highest and not lowest <= values[name] <= highest
+        if math.isnan(values[name]):
+            medians[name] = float(median)
+        elif len(draws) >= _ENOUGH_DRAWS and outside and not entries[name].value.fixed:
+            warnings.warn(
+                f"The model's {name} is {values[name]:.4g}, but its draws run from {lowest:.4g} to "
+                f"{highest:.4g}. Check their unit and scale, or leave the value out.",
+                ResultWarning,
+                stacklevel=4,
+            )
+    return model.with_values(medians) if medians else model
 
 
 def _changes(table: Mapping[str, Any]) -> dict[str, Any]:
