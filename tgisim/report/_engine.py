@@ -1,12 +1,12 @@
 """The reports of fits and campaigns."""
 
 import numpy as np
-import pandas as pd
 
 from tgisim.campaign import SimulatedTrials
 from tgisim.fitting import Fit
 from tgisim.models import Model
 from tgisim.report._page import Page, Section, page_of, with_audit
+from tgisim.report._scenarios import scenario_section, screening_notes
 
 _MOST_ANSWERS = 8
 
@@ -56,17 +56,15 @@ def _campaign(trials: SimulatedTrials) -> Page:
         answer.append(f"The other {len(trials.scenarios) - _MOST_ANSWERS:,} scenarios are below.")
     model = next(iter(trials.campaign.scenarios.values())).model
     text = "mc_se is the mean's Monte Carlo error. 95% of trials fall between lower and upper."
-    pools = pd.DataFrame(trials.record["pools"]).T.rename_axis("scenario").reset_index()
     sections = [
         Section("Main results", figure=trials.plot()),
+        scenario_section(trials),
         Section("All results", text, table=summary.drop(columns="median_mc_se")),
-        Section("Patients in the pool who support each scenario", table=pools),
         Section("The model of the first scenario", table=model.to_frame().drop(columns="fixed")),
     ]
     provenance = {name: trials.record[name] for name in ("seed", "precision", "device")}
-    return Page(
-        "Simulated trials", [*answer, trials.headline], sections, _model_notes(model), provenance
-    )
+    notes = [*screening_notes(trials), *_model_notes(model)]
+    return Page("Simulated trials", [*answer, trials.headline], sections, notes, provenance)
 
 
 def _model_notes(model: Model) -> list[str]:
