@@ -1,5 +1,7 @@
 """RECIST 1.1 on cases worked by hand, and on recorded responses."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,8 +90,12 @@ def test_simulated_endpoints_are_those_of_the_exported_trial():
     )
     trials = tg.simulate(model, design, replicates=1, keep_patients=True)
     row, data = trials.to_frame().iloc[0], trials.trial(0)
-    real = tg.analyse_trial(data, design)
-    assert real.tolist() == pytest.approx(row[real.index].tolist(), rel=1e-4, abs=1e-6)
+    # The scans with the new lesions give PFS; so does its record, as in ADTTE, without them.
+    for dropped in ("pfs_", "new_lesion_"):
+        patients = data.patients.assign(**{f"{dropped}event": np.nan if dropped == "pfs_" else 0})
+        real = tg.analyse_trial(dataclasses.replace(data, patients=patients), design)
+        same = real.index if dropped == "pfs_" else ["pfs", "hazard_ratio_look1", "date_look1"]
+        assert real[same].tolist() == pytest.approx(row[same].tolist(), rel=1e-4, abs=1e-6)
     responders = tg.recist(data).patients.confirmed_response.isin(["PR", "CR"])
     assert 0 < responders.mean() == pytest.approx(row.response)
     # Survival follow-up goes on after the scans have stopped.

@@ -128,6 +128,8 @@ def analyse_trial(data: TrialData, design: Design) -> pd.Series:
     """Carry out a design's looks, tests and quantities on a real trial.
 
     The result has the columns of a simulated trial's row. Dates need the patients' column `entry`.
+    Progression-free survival is the patients' own `pfs_time` and `pfs_event` where they have them,
+    as from ADTTE, and otherwise comes from the scans.
     """
     patients, arms = data.patients, list(design.arms)
     if data.arms and (set(data.arms) != set(arms) or data.arms[0] != arms[0]):
@@ -179,7 +181,10 @@ def analyse_trial(data: TrialData, design: Design) -> pd.Series:
         }
     )
     arm = pd.Index(arms).get_indexer(patients["arm"]) if data.arms else np.zeros(len(patients), int)
-    results = run_on_cpu(_analyse, None, seen, plan, histories, padded(entry, np.inf), padded(arm))
+    pfs = [padded(column, np.nan) for column in _recorded_pfs(patients)]
+    results = run_on_cpu(
+        _analyse, None, seen, plan, histories, pfs, padded(entry, np.inf), padded(arm)
+    )
     return pd.Series({name: float(value[0]) for name, value in results.items()})
 
 
@@ -221,17 +226,36 @@ def _assess(_: None, seen: _Seen, times: RecistTimes) -> Any:
 
 
 def _analyse(
-    _: None, seen: _Seen, plan: Plan, histories: dict[str, History], entry: Any, arm: Any
+    _: None, seen: _Seen, plan: Plan, histories: dict[str, History], pfs: Any, entry: Any, arm: Any
 ) -> Any:
     assessed = assess(*seen, plan.recist)
     histories = {
         **histories,
         "follow-up": histories["os"],
-        "pfs": assessed.pfs,
+        "pfs": _as_recorded(assessed.pfs, seen.visits, *pfs),
         "dor": assessed.dor,
     }
     outcomes = Outcomes(histories, shares_of(plan, seen.visits, seen.baseline, assessed.milestones))
     return analyse(Trials(plan, entry, jnp.arange(len(entry))[:, None], arm, outcomes)).quantities
+
+
+def _recorded_pfs(patients: pd.DataFrame) -> np.ndarray:
+    """Each patient's time and event flag; NaN for those who lack either."""
+    names = [find_column(patients, f"pfs_{part}") for part in ("time", "event")]
+    if None in names:
+        return np.full((2, len(patients)), np.nan)
+    columns = np.array([as_numbers(patients[name]) for name in names])
+    return np.where(np.isnan(columns).any(axis=0), np.nan, columns)
+
+
+def _as_recorded(derived: History, visits: Visits, time: Any, event: Any) -> History:
+    """A record knows of new lesions that sizes do not show. Earlier cuts still censor at a scan."""
+    scans = jnp.where(visits.taken & visits.whole & (visits.times <= time), visits.times, 0)
+    scans = jnp.where(jnp.isnan(time), derived.censoring, scans)
+    return History(
+        jnp.where(jnp.isnan(time), derived.time, jnp.where(event == 1, time, jnp.inf)),
+        jnp.concatenate([scans, jnp.where(event == 0, time, 0)[None]]),
+    )
 
 
 def _visits_of(data: TrialData) -> pd.DataFrame:
