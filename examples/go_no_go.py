@@ -39,7 +39,6 @@ effects = ["growth:arm", "growth:ecog"]
 model = tg.build_model("stein", hazard="weibull", metrics=["log_growth"], effects=effects)
 link = tg.fit(model, history, route="two-stage")
 results = {
-    "audit": tg.audit_data(early),
     "link": link,
     "decision": tg.go_no_go(link, early, phase_3),
     "rates": tg.calibrate_go_rule(

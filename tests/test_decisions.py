@@ -33,7 +33,7 @@ def trial():
 
 
 def test_completing_keeps_the_past_and_draws_the_rest(trial):
-    forecast = tg.forecast(CONSTANT, trial, DESIGN, date=9, refit=False, events=120)
+    forecast = tg.forecast(CONSTANT, trial, DESIGN, date=9, refit=False)
     known = forecast.data.patients
     at_risk = ~known.event & (known.lost == 0)
     assert known.lost.sum() > 0 and len(known) < 200
@@ -44,7 +44,45 @@ def test_completing_keeps_the_past_and_draws_the_rest(trial):
     )
     row = forecast.to_frame().set_index("quantity").loc["events"]
     assert row["mean"] == pytest.approx(expected, abs=3 * row.mc_se)
-    assert (forecast.event_dates.date > 9).all()
+
+    # One in four of the 4 screened each month is eligible, so 21 more enter by month 30.
+    screening = DESIGN.replace(
+        population=pd.DataFrame({"marker": range(4)}),
+        eligible="marker >= 3",
+        accrual=tg.Accrual(rates=[4]),
+    )
+    slow = tg.forecast(CONSTANT, trial, screening, date=9, refit=False, replicates=256)
+    assert slow.trials.patients.mean() == pytest.approx(len(known) + 21, abs=3 * 21**0.5 / 16)
+
+
+def test_late_reports_of_deaths_are_allowed_for(trial):
+    patients = trial.patients
+    unreported = patients.event & (patients.entry + patients.time).between(15, 18)
+    stale = patients.assign(
+        event=patients.event & ~unreported, time=patients.time.mask(unreported, 18 - patients.entry)
+    )
+    forecast = tg.forecast(
+        CONSTANT, dataclasses.replace(trial, patients=stale), DESIGN,
+        date=18, reporting_delay=3, refit=False,
+    )  # fmt: skip
+    assert unreported.sum() > 5
+    pd.testing.assert_frame_equal(forecast.data.patients, tg.as_known_at(trial, 15).patients)
+    known = forecast.data.patients
+    expected = known.event.sum() + (~known.event & (known.lost == 0)).sum() * -math.expm1(-0.05 * 15)
+    row = forecast.to_frame().set_index("quantity").loc["events"]
+    assert row["mean"] == pytest.approx(expected, abs=3 * row.mc_se)
+
+    # Entries are known at once, and a flag in ADaM is Y or blank.
+    flagged = dataclasses.replace(trial, patients=patients.assign(lost=["Y", None] * 100))
+    cut = tg.as_known_at(flagged, 9, reporting_delay=3).patients
+    assert len(cut) == (patients.entry < 9).sum() and (cut.time[cut.entry > 6] == 0).all()
+    gone = ~patients.event & (patients.entry + patients.time < 6)
+    assert cut.lost.sum() == gone[::2].sum() > 0
+
+    # Endings that share a draw count once in the Monte Carlo error.
+    alike = forecast.trials.assign(success=forecast.trials.replicate % 2)
+    table = dataclasses.replace(forecast, trials=alike).to_frame().set_index("quantity")
+    assert table.mc_se["success"] == pytest.approx(0.5 / math.sqrt(forecast.n_draws - 1))
 
 
 def test_the_date_of_a_death_is_an_order_statistic(trial):
@@ -54,6 +92,7 @@ def test_the_date_of_a_death_is_an_order_statistic(trial):
     exact = 15 - np.log1p(-stats.beta(needed, waiting - needed + 1).ppf([0.05, 0.5, 0.95])) / 0.05
     row = forecast.to_frame().set_index("quantity").loc["target_date"]
     assert row[["lower_90", "median", "upper_90"]].tolist() == pytest.approx(exact, abs=0.3)
+    assert (forecast.event_dates.date > 15).all()
 
 
 def test_a_finished_trial_completes_to_itself_and_repeats_to_the_population(trial):
@@ -85,7 +124,7 @@ def test_forecasts_name_what_they_lack(trial, synthetic):
         tg.forecast(CONSTANT, trial, DESIGN.replace(patients=300), date=15, refit=False)
 
 
-def test_a_dated_trial_is_cut_and_forecast_by_the_calendar(trial):
+def test_a_dated_trial_is_cut_and_forecast_by_the_calendar(trial, tmp_path):
     opening, month = pd.Timestamp("2015-01-13"), pd.Timedelta(days=365.25 / 12)
     entry = opening + (trial.patients.entry - trial.patients.entry.min()) * month
     patients = (
@@ -95,7 +134,17 @@ def test_a_dated_trial_is_cut_and_forecast_by_the_calendar(trial):
         trial.scans, patients, time_unit="month", control="control", negative_sizes=True
     )
     assert len(tg.as_known_at(dated, "2015-07-01").patients) == (entry < "2015-07-01").sum()
-    forecast = tg.forecast(CONSTANT, dated, DESIGN, date="2016-05-15", refit=False, events=120)
+    cuts = ["2017-07-14", "2016-05-15"]
+    backtest = tg.backtest_forecast(CONSTANT, dated, DESIGN, dates=cuts, refit=False, events=100)
+    first, last = backtest.to_frame().itertuples()
+    deaths = (entry.dt.floor("D") + trial.patients.time * month)[trial.patients.event].sort_values()
+    assert (first.date, first.deaths) == (cuts[1], (deaths <= cuts[1]).sum())
+    assert last.target_date_lower == last.target_date_upper == f"{deaths.iloc[99].round('D'):%F}"
+    assert f"came on {last.target_date}. " in backtest.answer[-1]
+    assert last.hazard_ratio == pytest.approx(backtest.hazard_ratio, abs=0.01)
+    backtest.save(tmp_path)
+    tg.write_report(backtest, tmp_path / "report.html")
+    forecast = backtest.forecasts[0]
     assert forecast.date == pytest.approx(488 / 365.25 * 12)
     median = forecast.to_frame().set_index("quantity")["median"]["target_date"]
     assert forecast.answer[0].startswith("By 2016-05-15:")
@@ -118,12 +167,15 @@ def test_a_blinded_trial_forecasts_its_dates_and_no_verdict(trial):
 
 
 def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
-    data = tg.load_study("imvigor211").simulate(replicates=1).trial(0)
+    path = tg.write_study("imvigor211", tmp_path)[0]
+    path.write_text(path.read_text().replace("patients = 900", "patients = 256"))
+    study = tg.load_study(path)
+    data = study.simulate(replicates=1).trial(0)
     data.scans.to_csv(tmp_path / "scans.csv", index=False)
     data.patients.rename_axis("id").to_csv(tmp_path / "patients.csv")
     cli(
         "forecast",
-        "imvigor211",
+        path,
         "--scans",
         "scans.csv",
         "--patients",
@@ -136,8 +188,13 @@ def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
     ratio = json.loads((tmp_path / "out" / "forecast.json").read_text())["quantities"][
         "hazard_ratio"
     ]
-    final = tg.analyse_trial(data, tg.load_study("imvigor211").design).hazard_ratio
-    assert ratio["lower_95"] < final < ratio["upper_95"] < ratio["lower_95"] + 0.12
+    final = tg.analyse_trial(data, study.design).hazard_ratio
+    assert (
+        ratio["lower_95"]
+        < final
+        < ratio["upper_95"]
+        < ratio["lower_95"] + 0.12 * (900 / 256) ** 0.5
+    )
 
 
 def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
@@ -155,7 +212,9 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
             time_unit="day",
         )
 
-    phase_3 = tg.Design(patients=600, arms=[0, 1], scans=tg.Scans(every=42), follow_up=700)
+    # With these labels, the single arm below needs no kernels of its own.
+    arms = ["historical control", "new"]
+    phase_3 = tg.Design(patients=600, arms=arms, scans=tg.Scans(every=42), follow_up=700)
     large = tg.simulate(model(0.6), phase_3, replicates=500)
     early = tg.simulate(
         model(0.6), phase_3.replace(patients=80, follow_up=168), replicates=1
@@ -166,6 +225,30 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
     assert ratio.lower < 0.6 < ratio.upper and result.decision == "go"
     assert predicted.lower < large.to_frame().hazard_ratio.median() < predicted.upper
 
+    # Response and progression, against independent intervals.
+    outcomes = tg.recist(early).patients.assign(arm=early.patients.arm)
+    control, active = (
+        stats.binomtest(int(arm.best_response.isin(["PR", "CR"]).sum()), len(arm))
+        for _, arm in outcomes.groupby("arm")
+    )
+    low, high = active.proportion_ci(0.99, "wilson").low, control.proportion_ci(0.99, "wilson").high
+    below = math.hypot(active.statistic - low, high - control.statistic)
+    assert result.table.lower["response_difference"] == pytest.approx(
+        active.statistic - control.statistic - below
+    )
+    events = outcomes.groupby("arm").pfs_event.sum()
+    pfs = np.log(result.table.loc["pfs_hazard_ratio"])
+    assert pfs.upper - pfs.estimate == pytest.approx(2.576 * (1 / events).sum() ** 0.5, rel=0.05)
+
+    # One arm alone, with the other as its history, is the same comparison.
+    alone = early.patients[early.patients.arm == "new"]
+    single = dataclasses.replace(
+        early, patients=alone, scans=early.scans[early.scans.id.isin(alone.index)], arms=("new",)
+    )
+    history = dataclasses.replace(result.fit, model=model(2), data=early)
+    against = tg.go_no_go(history, single, phase_3, rule=result.rule, replicates=200)
+    pd.testing.assert_frame_equal(against.table, result.table, atol=0.02)
+
     rates = tg.calibrate_go_rule(
         model(2), large.trial(0), patients_per_arm=40, follow_up=168, replicates=15
     )
@@ -174,6 +257,7 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
     table = rates.to_frame().set_index("measure")
     assert table.correct_go["growth_ratio"] > 0.8 > 0.25 > table.false_go["growth_ratio"]
     assert (rates.to_frame(false_go=0.1).false_go <= 0.1).all()
+    assert "followed for 168 days" in rates.answer[0]
     # The refits' own errors are those of the estimates' spread.
     errors = np.log(rates.trials.growth_ratio_upper / rates.trials.growth_ratio) / stats.norm.ppf(
         0.9

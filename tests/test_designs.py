@@ -172,6 +172,13 @@ def enriched():
     )
 
 
+def test_a_sweep_is_plotted_against_its_cutoff(enriched):
+    success = enriched.to_frame().groupby("scenario", sort=False).success.mean()
+    panel = next(axes for axes in enriched.plot().axes if axes.get_title("left") == "success")
+    assert panel.get_xlabel() == "score>="
+    assert panel.lines[0].get_xydata() == pytest.approx(np.column_stack([[0, 75], success]))
+
+
 def test_a_subgroups_size_is_random_and_the_total_is_not(enriched):
     table = enriched.to_frame().query("scenario == 'score>=0'")
     assert (table.patients == 100).all()

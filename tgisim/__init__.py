@@ -19,7 +19,8 @@ _EXPORTS = {
     "fitting": "Fit Stopping compare_fits draw_parameters fit likelihood_ratio_test",
     "trial": "Cut Design Quantity Recist Test analyse_trial as_known_at recist",
     "campaign": "SimulatedTrials cutoffs grid simulate",
-    "design": "GoRule calibrate_go_rule forecast go_no_go optimise_design required_size",
+    "design": "GoRule backtest_forecast calibrate_go_rule forecast go_no_go optimise_design "
+    "required_size",
     "report": "write_report",
     "study": "Study bundled_studies load_campaign load_fit load_study merge_campaigns write_study",
 }

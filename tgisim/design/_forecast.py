@@ -1,6 +1,8 @@
 """How a running trial will end."""
 
 import datetime
+import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -8,13 +10,23 @@ import numpy as np
 from tgisim.base.errors import InputError, unknown
 from tgisim.campaign import Campaign, prepare_scenarios, run_campaign, solver_for
 from tgisim.data import TrialData
+from tgisim.design._results.backtest import Backtest
 from tgisim.design._results.forecast import Forecast
 from tgisim.fitting import DEFAULT_DRAWS, Fit, covariate_table, fit, posterior_draws
 from tgisim.models import Model, Solver
 from tgisim.survival import analyse_survival
-from tgisim.trial import Cut, Design, Prepared, as_known_at, entry_dates, prepare_running
+from tgisim.trial import (
+    Cut,
+    Design,
+    Prepared,
+    analyse_trial,
+    as_known_at,
+    enrolling_from,
+    entry_dates,
+    prepare_running,
+)
 
-_DRAWS = 200
+_FEWEST_DRAWS, _MOST_DRAWS, _ENDINGS_PER_DRAW = 200, 5000, 10
 _FAN_POINTS = 8
 
 
@@ -27,6 +39,7 @@ def forecast(
     method: Literal["complete", "repeat"] = "complete",
     refit: bool = True,
     events: int | None = None,
+    reporting_delay: float = 0,
     replicates: int = 2000,
     seed: int = 0,
     solver: Solver | None = None,
@@ -54,13 +67,17 @@ def forecast(
         the forecast; a model that is not refitted is taken as certain.
     events
         A number of deaths whose date is wanted. By default the last look's target, if it has one.
+    reporting_delay
+        The longest that a death, or news that a patient lives, takes to reach the data. Follow-up
+        in that last stretch is incomplete, so it is set aside and simulated.
     """
     if method not in ("complete", "repeat"):
         raise InputError(unknown("method", method, ["complete", "repeat"]))
     if date is None and "time" in data.patients:
         date = float((entry_dates(data) + data.patients["time"]).max())
     date = data.time_of(date or 0)
-    known, solver = as_known_at(data, date), solver_for(source, solver)
+    known = as_known_at(data, date, reporting_delay=reporting_delay)
+    solver = solver_for(source, solver)
     if len(design.arms) > 1 and not known.arms and method == "complete":
         raise InputError(
             "The patients have no column arm. For a blinded trial, give the design one arm and the "
@@ -76,21 +93,20 @@ def forecast(
         else None
     )
     if fitted is not None and not fitted.converged:
-        raise InputError(f"The fit to the data at the cut did not converge. {fitted.problem}")
+        raise InputError(
+            f"The fit to the data at {data.time_unit} {date:g} did not converge. {fitted.problem}"
+        )
     model = model if fitted is None else fitted.model
-    draws = (
-        None
-        if fitted is None
-        else fitted.draws(_DRAWS if method == "complete" else DEFAULT_DRAWS, seed=seed)
-    )
+    n_draws = int(np.clip(replicates // _ENDINGS_PER_DRAW, _FEWEST_DRAWS, _MOST_DRAWS))
+    n_draws = n_draws if method == "complete" else DEFAULT_DRAWS
+    draws = None if fitted is None else fitted.draws(n_draws, seed=seed)
 
-    pool = covariate_table(model, known)
-    design = design.replace(population=pool, eligible=None, resample=True, randomise=True)
+    design = enrolling_from(covariate_table(model, known), design)
     if method == "repeat":
         designs = {"verdict": {"design": design}, **_event_designs(design, events, known, date=0)}
         scenarios = prepare_scenarios(model, design, designs, draws)
     else:
-        values = np.tile(list(model.values.values()), (_DRAWS, 1))
+        values = np.tile(list(model.values.values()), (n_draws, 1))
         if draws is not None:
             values[:, [list(model.values).index(name) for name in draws]] = draws
         posterior = posterior_draws(model, known, values, **settings)
@@ -124,18 +140,53 @@ def forecast(
         .dropna(axis=1, how="all")
         .drop(columns="scenario"),
         event_dates=waits[["events", "replicate", "date"]].reset_index(drop=True),
-        target_events=events or design.looks[-1].events,
+        target_events=_target(design, events),
+        reporting_delay=reporting_delay,
+        n_draws=n_draws,
         seed=seed,
     )
+
+
+def backtest_forecast(
+    source: Model | Fit,
+    data: TrialData,
+    design: Design,
+    *,
+    dates: Sequence[float | str | datetime.date],
+    **options: Any,
+) -> Backtest:
+    """Forecast from each of several cuts, and compare with what all the data show.
+
+    Each refit starts from the one before. The options are those of `forecast`. For a trial that is
+    still running, give as `events` a number of deaths that it has reached.
+    """
+    if isinstance(dates, str) or not len(dates):
+        raise InputError("Give a list of dates.")
+    forecasts = []
+    for date in sorted({data.time_of(date) for date in dates}):
+        forecasts.append(latest := forecast(source, data, design, date=date, **options))
+        # A parameter that has run to the end of its range would be a poor start.
+        if latest.fit is not None and not (latest.fit.boundary or latest.fit.unidentified):
+            source = latest.fit
+    deaths = np.sort((entry_dates(data) + data.patients["time"])[data.patients["event"]])
+    target, compared = latest.target_events, len(data.arms) > 1 and "hazard_ratio" in latest.trials
+    return Backtest(
+        forecasts=forecasts,
+        hazard_ratio=analyse_trial(data, design)["hazard_ratio"] if compared else math.nan,
+        target_date=float(deaths[target - 1]) if target and target <= len(deaths) else math.nan,
+    )
+
+
+def _target(design: Design, events: int | None) -> int | None:
+    last = design.looks[-1]
+    return events or (last.events if last.endpoint == "os" and last.within is None else None)
 
 
 def _event_designs(
     design: Design, events: int | None, known: TrialData, date: float
 ) -> dict[str, dict[str, Any]]:
     """Designs that only wait for a number of deaths, from those seen so far up to the target."""
-    last = design.looks[-1]
-    target = events or (last.events if last.endpoint == "os" and last.within is None else None)
-    if not target:
+    if not (target := _target(design, events)):
         return {}
     seen = int(known.patients["event"].sum()) if date else 0
     counts = np.unique(np.linspace(min(seen + 1, target), target, _FAN_POINTS).round().astype(int))

@@ -1,6 +1,6 @@
-"""Plots of design searches, forecasts and early decisions."""
+"""Plots of design searches and early decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,32 +49,6 @@ def search(tried: pd.DataFrame, chosen: Mapping[str, Any], figures: Mapping[str,
 
 
 @styled
-def forecast(
-    ratios: pd.Series, observed: float, deaths: np.ndarray, fan: pd.DataFrame, time_unit: str
-) -> Plot:
-    """The final hazard ratio, and the deaths so far with the dates of those to come."""
-    figure = Plot(10, 4)
-    left, right = figure.subplots(1, 2)
-    left.hist(ratios[np.isfinite(ratios)], bins=40, color=colour(0), alpha=0.8)
-    left.axvline(observed, color=colour(1), label="Observed so far")
-    left.set(xlabel="Final hazard ratio", ylabel="Simulated endings")
-    left.legend()
-    right.step(
-        deaths, np.arange(1, len(deaths) + 1), where="post", color=colour(1), label="Observed"
-    )
-    if len(fan):
-        right.fill_betweenx(
-            fan.index, fan["lower_90"], fan["upper_90"], color=colour(0), alpha=0.25, lw=0
-        )
-        right.plot(
-            fan["median"], fan.index, color=colour(0), label="Forecast, with its 90% interval"
-        )
-    right.set(xlabel=f"Date ({time_unit}s)", ylabel="Deaths")
-    right.legend()
-    return figure
-
-
-@styled
 def ratios(table: pd.DataFrame, decision: str) -> Plot:
     """Ratios with their intervals."""
     figure = Plot(7, 2.4)
@@ -90,7 +64,9 @@ def ratios(table: pd.DataFrame, decision: str) -> Plot:
 
 
 @styled
-def go_rates(curves: pd.DataFrame, at_rule: pd.DataFrame) -> Plot:
+def go_rates(
+    curves: pd.DataFrame, at_rule: pd.DataFrame, title: Callable[[int, float], str]
+) -> Plot:
     """Each measure's trade between correct and false go. Points mark the rule's thresholds."""
     keys = ["follow_up", "patients_per_arm"]
     n_rows, n_columns = at_rule[keys].nunique()
@@ -103,10 +79,10 @@ def go_rates(curves: pd.DataFrame, at_rule: pd.DataFrame) -> Plot:
             axes.plot(
                 curve["false_go"], curve["correct_go"], color=colour(index), label=point.measure
             )
-            axes.plot(point.false_go, point.correct_go, "o", color=colour(index))
+            axes.plot(point.false_go, point.correct_go, "o", color=colour(index), clip_on=False)
         axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
         axes.set(xlabel="False go", ylabel="Correct go", ylim=(0, 1.02), xlim=(0, 1))
-        axes.set_title(f"{size} an arm, followed for {time:g}")
+        axes.set_title(title(size, time))
         axes.label_outer()
     panels[-1].legend(loc="lower right")
     return figure

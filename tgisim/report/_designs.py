@@ -1,7 +1,12 @@
 """The reports of design searches, forecasts and early decisions."""
 
-from tgisim.design import DesignChoice, Forecast, GoNoGo, GoRates
-from tgisim.report._page import Page, Section, page_of
+from itertools import takewhile
+
+from tgisim.design import Backtest, DesignChoice, Forecast, GoNoGo, GoRates
+from tgisim.io import audit_data
+from tgisim.report._page import Page, Section, page_of, with_audit
+
+_STALE_DAYS = 7
 
 
 @page_of.register
@@ -15,11 +20,17 @@ def _choice(choice: DesignChoice) -> Page:
 
 @page_of.register
 def _forecast(forecast: Forecast) -> Page:
-    sections = [Section("Forecast", figure=forecast.plot(), table=forecast.to_frame())]
-    assumptions = [
-        "Patients still to enrol are like those already in.",
-        "Deaths are reported without delay.",
-    ]
+    text = f"Dates in the table are {forecast.data.time_unit}s since the trial opened."
+    sections = [Section("Forecast", text, forecast.plot(), forecast.to_frame())]
+    if len(dates := forecast.death_dates()):
+        sections.append(Section("When each number of deaths is reached", table=dates))
+    assumptions = _forecast_assumptions(forecast)
+    if forecast.days_unseen >= _STALE_DAYS:
+        assumptions.append(
+            f"The last news of those still followed is a median of {forecast.days_unseen:.0f} days "
+            "old. If deaths are reported sooner than that, the hazard is overstated: give a "
+            "reporting delay."
+        )
     if forecast.fit is None:
         assumptions.append("The model's parameters are taken as known.")
     else:
@@ -40,46 +51,66 @@ def _forecast(forecast: Forecast) -> Page:
 
 
 @page_of.register
+def _backtest(backtest: Backtest) -> Page:
+    last = backtest.forecasts[-1]
+    text = "Forecasts are medians, with 90% prediction intervals."
+    sections = [Section("By the date of the cut", text, backtest.plot(), backtest.to_frame())]
+    assumptions = [
+        *_forecast_assumptions(last),
+        "Each cut holds all that had happened by its date, which is more than was known then.",
+    ]
+    provenance = {"method": last.method, "seed": last.seed}
+    return Page("Forecasts by cut", backtest.answer, sections, assumptions, provenance)
+
+
+def _forecast_assumptions(forecast: Forecast) -> list[str]:
+    delay = f"within {forecast.reporting_delay:g} {forecast.data.time_unit}s"
+    return [
+        "Patients still to enrol are like those already in.",
+        f"Every death is reported {delay}."
+        if forecast.reporting_delay
+        else "Nobody who is recorded as alive at a date had died by then.",
+    ]
+
+
+@page_of.register
 def _go_no_go(result: GoNoGo) -> Page:
+    rule, fit = result.rule, result.fit
+    estimates, *checks = takewhile(lambda s: s.heading != "Data audit", page_of(fit).sections)
     sections = [
-        Section(
-            "Estimates",
-            f"With {result.rule.level:.0%} intervals.",
-            result.plot(),
-            result.to_frame(),
-        ),
-        Section(
-            "The fit to the early scans", figure=result.fit.plot(), table=result.fit.to_frame()
-        ),
+        Section("Estimates", f"With {rule.level:.0%} intervals.", result.plot(), result.to_frame()),
+        Section("The early scans", figure=audit_data(result.data).plot()),
+        estimates._replace(heading="The early model"),
+        *checks,
     ]
     assumptions = [
-        "Treatment acts on survival only through the growth rate, by the historical link."
+        "Treatment acts on survival only through the growth rate, by the historical link. "
+        "That link is taken as known, so its own uncertainty is not in the intervals.",
+        f"The arms' tumours differ only in {' and '.join(['growth', *rule.arms_differ_in])}.",
     ]
-    return Page(
-        "Go or no-go",
-        [f"{result.decision.capitalize()}."],
-        sections,
-        assumptions,
-        {"seed": result.fit.seed},
-    )
+    if len(result.data.arms) < 2:
+        assumptions.append(
+            "The control is historical. Any difference between the trials that the model's "
+            "covariates do not explain is taken for an effect of treatment."
+        )
+    page = Page("Go or no-go", result.answer, sections, assumptions, {"seed": fit.seed})
+    return with_audit(page, result.data)
 
 
 @page_of.register
 def _go_rates(rates: GoRates) -> Page:
-    table = rates.to_frame()
-    answer = [
-        f"With {size} patients an arm followed for {time:g}, correct and false go are "
-        + "; ".join(
-            f"{r.correct_go:.0%} and {r.false_go:.0%} on {r.measure}" for r in rows.itertuples()
-        )
-        + "."
-        for (size, time), rows in table.groupby(["patients_per_arm", "follow_up"])
+    text = f"Points mark the rule's thresholds. Follow-up is in {rates.time_unit}s."
+    sections = [
+        Section("Rates of go", text, rates.plot(), rates.to_frame()),
+        Section(
+            "At one rate of false go",
+            "The thresholds that allow a false go in 10% of these trials at most.",
+            table=rates.to_frame(false_go=0.1),
+        ),
     ]
-    sections = [Section("Rates of go", "Points mark the rule's thresholds.", rates.plot(), table)]
-    return Page(
-        "Calibration of a go rule",
-        answer,
-        sections,
-        [],
-        {"small trials": len(rates.trials), "seed": rates.seed},
-    )
+    assumptions = [
+        "Correct go is for a treatment as good as the resampled trial's, as it turned out there.",
+        "Every patient of a small trial can be followed for the whole time.",
+    ]
+    provenance = {"small trials": len(rates.trials), "seed": rates.seed}
+    return Page("Calibration of a go rule", rates.answer, sections, assumptions, provenance)

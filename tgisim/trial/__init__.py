@@ -6,7 +6,7 @@ from tgisim.trial._observed import RecistResult, analyse_trial, entry_dates, rec
 from tgisim.trial._protocol import Prepared, prepare
 from tgisim.trial._recist import Response, Visits, visit_responses
 from tgisim.trial._rules import Cut, Quantity, Recist, Test
-from tgisim.trial._running import as_known_at, prepare_running
+from tgisim.trial._running import as_known_at, enrolling_from, prepare_running
 from tgisim.trial._tables import patient_tables
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Visits",
     "analyse_trial",
     "as_known_at",
+    "enrolling_from",
     "entry_dates",
     "patient_tables",
     "prepare",

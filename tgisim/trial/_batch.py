@@ -68,7 +68,10 @@ def run_batch(layout: Layout, protocol: Protocol, seed: Array, first_replicate: 
     replicates = first_replicate + jnp.arange(layout.n_trials, dtype=jnp.uint32)
     key = draws.fold_in((seed[0], seed[1]), replicates[None], 0)
     draw = jnp.zeros((1, 1), jnp.int32)
-    if len(values) > 1:
+    if care.past is not None:
+        # In turn, so that a forecast can tell which of its endings share a draw.
+        draw = (replicates[None] % len(values)).astype(jnp.int32)
+    elif len(values) > 1:
         draw = draws.below(draws.fold_in(key, purpose("parameters"), 0)[0], jnp.array(len(values)))
     model = layout.skeleton.fill(jnp.moveaxis(values[draw], -1, 0))
     rows = layout.block_rows

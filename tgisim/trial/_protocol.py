@@ -141,7 +141,7 @@ def prepare(model: Model, design: Design, draws: np.ndarray | None = None) -> Pr
     unit, whole = model.time_unit or "day", _whole_pool(design)
     pool, support = whole, {}  # type: ignore[var-annotated]
     with problems.collect("eligible"):
-        pool, support = _screen(whole, design.eligible)
+        pool, support = screen(whole, design.eligible)
     horizon, possible, planned = math.inf, None, np.zeros(0)
     with problems.collect("follow_up"):
         horizon, possible = _horizon(design, pool, unit)
@@ -192,7 +192,7 @@ def _whole_pool(design: Design) -> pd.DataFrame:
     return design.population.astype(dict.fromkeys(texts, "category"))
 
 
-def _screen(pool: pd.DataFrame, rule: str | None) -> tuple[pd.DataFrame, dict[str, float]]:
+def screen(pool: pd.DataFrame, rule: str | None) -> tuple[pd.DataFrame, dict[str, float]]:
     """The eligible rows. A row for which the rule cannot be decided is screened out, and counted."""
     eligible, n_unknown = pool, 0
     if rule is not None:

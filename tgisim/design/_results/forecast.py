@@ -1,6 +1,7 @@
 """The result of a forecast."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, final
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from tgisim.base.display import notebook_html
 from tgisim.campaign import summarise
-from tgisim.data import TrialData, convert_time
+from tgisim.data import TrialData, column_numbers, convert_time
 from tgisim.design._results.base import as_text, save_result
 from tgisim.fitting import Fit
 
@@ -29,6 +30,8 @@ class Forecast:
         Each simulated ending.
     event_dates
         For some numbers of deaths up to the target, each ending's date; infinite if never reached.
+    n_draws
+        The endings take turns among so many draws of the parameters and the patients' effects.
     """
 
     method: str
@@ -39,6 +42,8 @@ class Forecast:
     trials: pd.DataFrame
     event_dates: pd.DataFrame
     target_events: int | None
+    reporting_delay: float
+    n_draws: int
     seed: int
 
     def _repr_html_(self) -> str:
@@ -53,8 +58,14 @@ class Forecast:
         table, patients = self.to_frame().set_index("quantity"), self.data.patients
         subject = "This trial" if self.method == "complete" else "A repeat of this trial"
         lines = [
-            f"By {self._when(self.date)}: {len(patients):,} patients and {patients['event'].sum():,} deaths."
+            f"By {self.when(self.date)}: {len(patients):,} patients, of whom "
+            f"{patients['event'].sum():,} have died and {self._lost.sum():,} are lost to follow-up."
         ]
+        if self.reporting_delay:
+            lines.append(
+                "To allow for late reports, those deaths and all follow-up count only up to "
+                f"{self.when(self.date - self.reporting_delay)}."
+            )
         if "success" in table.index:
             success, ratio = table.loc["success"], table.loc["hazard_ratio"]
             lines += [
@@ -66,12 +77,40 @@ class Forecast:
         if "target_date" in table.index:
             date = table.loc["target_date"]
             lines.append(
-                f"Death number {self.target_events:,} comes by {self._when(date['median'])} (90% interval "
-                f"{self._when(date['lower_90'])} to {self._when(date['upper_90'])})."
+                f"Death number {self.target_events:,} comes by {self.when(date['median'])} (90% interval "
+                f"{self.when(date['lower_90'])} to {self.when(date['upper_90'])})."
             )
         return lines
 
-    def _when(self, time: float) -> str:
+    @property
+    def _lost(self) -> np.ndarray:
+        return column_numbers(self.data.patients, "lost") == 1
+
+    @property
+    def days_unseen(self) -> float:
+        """The median time since the last news of the patients who are still followed."""
+        followed = self.data.patients[~self.data.patients["event"] & ~self._lost]
+        gaps = self.date - self.reporting_delay - followed["entry"] - followed["time"]
+        return convert_time(float(gaps.clip(lower=0).median()), self.data.time_unit, "day")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a saved result records of how it was made. Times count from the `opening`."""
+        opening = self.data.opening
+        return {
+            **{n: getattr(self, n) for n in ("method", "target_events", "reporting_delay", "seed")},
+            "time_unit": self.data.time_unit,
+            "opening": None if opening is None else f"{opening:%Y-%m-%d}",
+        }
+
+    def dated(self, table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+        """A table with these columns as calendar dates, if the trial has them."""
+        if self.data.opening is None:
+            return table
+        return table.assign(**{name: table[name].map(self.when) for name in columns})
+
+    def when(self, time: float) -> str:
+        """A time since the trial opened, by the calendar if the trial has dates."""
         opening, unit = self.data.opening, self.data.time_unit
         if not np.isfinite(time):
             return "no date within follow-up"
@@ -81,42 +120,54 @@ class Forecast:
 
     def to_frame(self) -> pd.DataFrame:
         """Each quantity's mean with its Monte Carlo error, and its median and prediction intervals."""
-        columns = dict(self.trials.drop(columns=["replicate", "screened"]).items())
+        columns = dict(self.trials.set_index("replicate").drop(columns="screened").items())
         if len(self.event_dates):
-            columns["target_date"] = self.event_dates["date"][
-                self.event_dates["events"] == self.target_events
-            ]
-        rows = {
-            name: {key: summarise(x.to_numpy())[key] for key in ("mean", "mc_se")} | _quantiles(x)
-            for name, x in columns.items()
-        }
+            dates = self.event_dates.set_index("replicate")
+            columns["target_date"] = dates["date"][dates["events"] == self.target_events]
+        rows = {}
+        for name, values in columns.items():
+            # Endings that share a draw are alike, so the error counts the draws.
+            by_draw = values.groupby(values.index % self.n_draws).mean().to_numpy()
+            rows[name] = {
+                "mean": summarise(values.to_numpy())["mean"],
+                "mc_se": summarise(by_draw)["mc_se"],
+                **_quantiles(values),
+            }
         return pd.DataFrame(rows).T.rename_axis("quantity").reset_index()
+
+    def _fan(self) -> pd.DataFrame:
+        by_count = self.event_dates.groupby("events")["date"]
+        rows = [{"events": count, **_quantiles(dates)} for count, dates in by_count]
+        return pd.DataFrame(rows, columns=["events", *_LEVELS])
+
+    def death_dates(self) -> pd.DataFrame:
+        """The median date of some numbers of deaths up to the target, with prediction intervals."""
+        return self.dated(self._fan(), _LEVELS)
 
     def plot(self) -> Any:
         """The final hazard ratio's distribution, and the fan of deaths to come, as a matplotlib figure."""
-        from tgisim.plots import designs
+        from tgisim.plots import forecasts
 
-        fan = pd.DataFrame(
-            {n: _quantiles(x) for n, x in self.event_dates.groupby("events")["date"]}
-        ).T
-        dead = self.data.patients[self.data.patients["event"]]
-        deaths = np.sort(dead["entry"] + dead["time"])
-        ratios = self.trials.get("hazard_ratio", pd.Series(dtype=float))
-        return designs.forecast(
-            ratios, self.observed_hazard_ratio, deaths, fan, self.data.time_unit
+        ratios = self.trials.get("hazard_ratio")
+        return forecasts.forecast(
+            ratios, self.observed_hazard_ratio, self._fan(), self.data, self.date
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `forecast.json`, `summary.csv` and `trials.csv`."""
+        """Write `forecast.json`, `summary.csv`, `death_dates.csv` and `trials.csv`."""
         table = self.to_frame()
         content = {
-            name: getattr(self, name)
-            for name in ("method", "date", "observed_hazard_ratio", "target_events", "seed")
+            **self.settings,
+            "date": self.date,
+            "observed_hazard_ratio": self.observed_hazard_ratio,
+            "quantities": table.set_index("quantity").to_dict("index"),
         }
-        content["quantities"] = table.set_index("quantity").to_dict("index")
-        save_result(
-            folder, "forecast.json", content, {"summary.csv": table, "trials.csv": self.trials}
-        )
+        tables = {
+            "summary.csv": table,
+            "death_dates.csv": self.death_dates(),
+            "trials.csv": self.trials,
+        }
+        save_result(folder, "forecast.json", content, tables)
 
 
 def _quantiles(values: pd.Series) -> dict[str, float]:

@@ -1,7 +1,9 @@
 """A go rule, its decision and its rates."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, final
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 from tgisim.base.display import notebook_html
 from tgisim.base.errors import InputError
 from tgisim.campaign import summarise
+from tgisim.data import TrialData
 from tgisim.design._results.base import as_text, save_result
 from tgisim.fitting import Fit
 
@@ -28,35 +31,76 @@ class GoRule:
     growth_ratio, pfs_hazard_ratio, response_difference
         Each measure says go if it is at least this good.
     level
-        Of the growth ratio's interval.
+        Of the intervals.
+    arms_differ_in
+        Other tumour parameters whose ratio is estimated, such as "kill". Otherwise a deeper
+        shrinkage is taken for slower growth. It widens the growth ratio's interval.
     """
 
     growth_ratio: float = 0.8
     pfs_hazard_ratio: float = 0.7
     response_difference: float = 0.1
     level: float = 0.8
+    arms_differ_in: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        names = self.arms_differ_in
+        names = [names] if isinstance(names, str) else names
+        object.__setattr__(self, "arms_differ_in", tuple(dict.fromkeys(names)))
         if not (0 < self.level < 1 and self.growth_ratio > 0 and self.pfs_hazard_ratio > 0):
             raise InputError(
                 "A go rule needs ratios above 0, and a level between 0 and 1, such as 0.8."
             )
 
+    @property
+    def z(self) -> float:
+        """An interval's half-width, in standard errors."""
+        return NormalDist().inv_cdf((1 + self.level) / 2)
+
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GoNoGo:
-    """The result of `go_no_go`: a `table` of estimates with intervals, and the early `fit`."""
+    """The result of `go_no_go`.
+
+    Attributes
+    ----------
+    table
+        The estimates, with intervals.
+    data, fit
+        The early trial, and the fit to its scans, which includes any historical control.
+    """
 
     table: pd.DataFrame
     rule: GoRule
+    data: TrialData
     fit: Fit
 
     def _repr_html_(self) -> str:
-        return notebook_html(f"{self.decision.capitalize()}.", self.to_frame())
+        return notebook_html(*self.answer, self.to_frame())
 
     def __repr__(self) -> str:
-        return f"{self.decision.capitalize()}. Intervals are {self.rule.level:.0%}.\n{as_text(self.table)}"
+        return "\n".join([*self.answer, as_text(self.table)])
+
+    @property
+    def answer(self) -> list[str]:
+        """The decision and its grounds, in sentences."""
+
+        def figure(name: str, form: str = ".2f") -> str:
+            estimate, *limits = self.table.loc[name]
+            interval = " to ".join(format(limit, form) for limit in limits)
+            return f"{estimate:{form}}" + f" ({interval})" * bool(np.isfinite(limits).all())
+
+        control, active = self.fit.data.arms
+        return [
+            f"{self.decision.capitalize()}. The growth ratio of {active} over {control} is "
+            f"{figure('growth_ratio')}. Go needs {self.rule.growth_ratio:g} or less, with the "
+            f"{self.rule.level:.0%} interval under 1.",
+            f"It predicts a hazard ratio of death of {figure('predicted_hazard_ratio')}, and a "
+            f"phase III power of {figure('phase_3_power', '.0%')}.",
+            f"The difference in response is {figure('response_difference', '+.0%')}, and the hazard "
+            f"ratio of progression or death is {figure('pfs_hazard_ratio')}.",
+        ]
 
     @property
     def decision(self) -> str:
@@ -94,13 +138,32 @@ class GoRates:
 
     trials: pd.DataFrame
     rule: GoRule
+    controls: int | None
+    time_unit: str
     seed: int
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.to_frame())
+        return notebook_html(*self.answer, self.to_frame())
 
     def __repr__(self) -> str:
-        return as_text(self.to_frame().set_index([*_PLAN, "measure"]))
+        return "\n".join([*self.answer, as_text(self.to_frame().set_index([*_PLAN, "measure"]))])
+
+    @property
+    def answer(self) -> list[str]:
+        """The rates at the rule's thresholds, in a sentence for each size and follow-up."""
+        return [
+            f"With {self._plan(*plan)}, correct and false go are "
+            + "; ".join(
+                f"{row.correct_go:.0%} and {row.false_go:.0%} on {row.measure}"
+                for row in rows.itertuples()
+            )
+            + "."
+            for plan, rows in self.to_frame().groupby(_PLAN)
+        ]
+
+    def _plan(self, size: int, follow_up: float) -> str:
+        against = "an arm" if self.controls is None else f"against {self.controls:,}"
+        return f"{size:,} {against}, followed for {follow_up:g} {self.time_unit}s"
 
     def to_frame(self, false_go: float | None = None) -> pd.DataFrame:
         """Each measure's rates of go, at the rule's thresholds or at those that allow a rate of false go.
@@ -135,9 +198,10 @@ class GoRates:
         from tgisim.plots import designs
 
         curves = pd.concat(self.to_frame(rate) for rate in np.linspace(0, 1, 41))
-        return designs.go_rates(curves, self.to_frame())
+        return designs.go_rates(curves, self.to_frame(), self._plan)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `go_rates.json`, `summary.csv` and `trials.csv`."""
         tables = {"summary.csv": self.to_frame(), "trials.csv": self.trials}
-        save_result(folder, "go_rates.json", {"rule": vars(self.rule), "seed": self.seed}, tables)
+        content = {name: getattr(self, name) for name in ("controls", "time_unit", "seed")}
+        save_result(folder, "go_rates.json", {"rule": vars(self.rule), **content}, tables)
