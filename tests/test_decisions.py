@@ -68,7 +68,9 @@ def test_late_reports_of_deaths_are_allowed_for(trial):
     assert unreported.sum() > 5
     pd.testing.assert_frame_equal(forecast.data.patients, tg.as_known_at(trial, 15).patients)
     known = forecast.data.patients
-    expected = known.event.sum() + (~known.event & (known.lost == 0)).sum() * -math.expm1(-0.05 * 15)
+    expected = known.event.sum() + (~known.event & (known.lost == 0)).sum() * -math.expm1(
+        -0.05 * 15
+    )
     row = forecast.to_frame().set_index("quantity").loc["events"]
     assert row["mean"] == pytest.approx(expected, abs=3 * row.mc_se)
 
@@ -220,7 +222,9 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
         model(0.6), phase_3.replace(patients=80, follow_up=168), replicates=1
     ).trial(0)
     # The historical model's own treatment effect plays no part.
-    result = tg.go_no_go(model(2), early, phase_3, rule=tg.GoRule(level=0.99), replicates=200)
+    rule = tg.GoRule(level=0.99, arms_differ_in="kill")
+    result = tg.go_no_go(model(2), early, phase_3, rule=rule, replicates=200)
+    assert abs(result.fit.estimates["log_kill_ratio"]) < 3 * result.fit.se["log_kill_ratio"]
     ratio, predicted = result.table.loc["growth_ratio"], result.table.loc["predicted_hazard_ratio"]
     assert ratio.lower < 0.6 < ratio.upper and result.decision == "go"
     assert predicted.lower < large.to_frame().hazard_ratio.median() < predicted.upper
@@ -246,18 +250,19 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
         early, patients=alone, scans=early.scans[early.scans.id.isin(alone.index)], arms=("new",)
     )
     history = dataclasses.replace(result.fit, model=model(2), data=early)
-    against = tg.go_no_go(history, single, phase_3, rule=result.rule, replicates=200)
+    against = tg.go_no_go(history, single, phase_3, rule=rule, replicates=200)
     pd.testing.assert_frame_equal(against.table, result.table, atol=0.02)
 
     rates = tg.calibrate_go_rule(
-        model(2), large.trial(0), patients_per_arm=40, follow_up=168, replicates=15
-    )
+        model(2), large.trial(0), patients_per_arm=40, controls=40, follow_up=168,
+        rule=dataclasses.replace(rule, level=0.8), replicates=15,
+    )  # fmt: skip
     ratios = np.log(rates.trials.groupby("truth").growth_ratio.median())
     assert ratios.tolist() == pytest.approx([math.log(0.6), 0], abs=0.17)
     table = rates.to_frame().set_index("measure")
     assert table.correct_go["growth_ratio"] > 0.8 > 0.25 > table.false_go["growth_ratio"]
     assert (rates.to_frame(false_go=0.1).false_go <= 0.1).all()
-    assert "followed for 168 days" in rates.answer[0]
+    assert "40 against 40, followed for 168 days" in rates.answer[0]
     # The refits' own errors are those of the estimates' spread.
     errors = np.log(rates.trials.growth_ratio_upper / rates.trials.growth_ratio) / stats.norm.ppf(
         0.9

@@ -60,7 +60,7 @@ def as_known_at(
     if (flag := find_column(patients, "lost")) is None:
         lost = reach - patients["time"] > convert_time(_LOST_AFTER_DAYS, "day", data.time_unit)
     else:
-        lost = as_numbers(patients[flag].replace({"Y": 1, "N": 0})) == 1
+        lost = as_numbers(patients[flag].astype(object).replace({"Y": 1, "N": 0})) == 1
     changes: dict[str, Any] = {flag or "lost": (censored_earlier & lost).astype(float)}
     for name in (str(c) for c in patients if f"_{c}".lower().endswith("_time")):
         time, event = as_numbers(patients[name]), find_column(patients, name[:-4] + "event")

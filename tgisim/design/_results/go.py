@@ -34,7 +34,7 @@ class GoRule:
         Of the intervals.
     arms_differ_in
         Other tumour parameters whose ratio is estimated, such as "kill". Otherwise a deeper
-        shrinkage is taken for slower growth. It widens the growth ratio's interval.
+        shrinkage is partly taken for slower growth.
     """
 
     growth_ratio: float = 0.8
