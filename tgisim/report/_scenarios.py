@@ -25,10 +25,9 @@ def scenario_section(trials: SimulatedTrials) -> Section:
     for pattern in _MEANS:
         columns |= {name: x for name, x in overview.items() if re.fullmatch(pattern, str(name))}
     table = pd.DataFrame(columns, overview.index).join(pd.DataFrame(trials.record["pools"]).T)
-    text = (
-        "The hazard ratio is the median, with the range of 95% of trials; other figures are means. "
-        "The last columns count the pool's patients who support the scenario."
-    )
+    text = "Figures are means over the trials. The pool's columns count the patients behind a scenario."
+    if "hazard_ratio" in overview:
+        text += " The hazard ratio is the median, with the range of 95% of trials."
     return Section("By scenario", text, table=table.reset_index())
 
 
