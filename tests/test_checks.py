@@ -182,6 +182,11 @@ def trial_of(**columns):
     return tg.read_trial(scans, patients, time_unit="week")
 
 
+def test_the_first_look_leaves_names_out_of_its_baseline_table():
+    look = first_look(trial_of(usubjid=[f"01-{n}" for n in range(70)], age=np.arange(70)))
+    assert {"age", "usubjid"} & set(look.baseline["variable"]) == {"age"}
+
+
 def test_thirds_of_large_numbers_have_names_of_their_own():
     look = first_look(trial_of(year=np.arange(2001, 2010)), by="year")
     counts = {"2001 to 2003": 3, "2004 to 2006": 3, "2007 to 2009": 3}

@@ -197,6 +197,15 @@ def test_day_or_month_first_is_never_guessed(file):
         )
 
 
+def test_percentages_are_numbers_unless_some_may_be_fractions(file):
+    path = file("id;pdl1;mixed\n1;10%;10%\n2;2,5 %;0,1\n3;<1%;\n4;;\n")
+    table = tg.read_table(tg.Input(path, codes={"pdl1": {"<1%": 0}}))
+    assert table["pdl1"].tolist() == pytest.approx([10, 2.5, 0, float("nan")], nan_ok=True)
+    assert table["mixed"].iloc[0] == "10%"
+    with pytest.raises(tg.InputError, match="takes no time unit"):
+        tg.read_table(tg.Input(path, time_unit="day"))
+
+
 def test_thousands_are_read_only_where_the_file_settles_them(file):
     assert tg.read_table(file('a,b\n"1,234",2.5\n900,3\n'))["a"].tolist() == [1234, 900]
     assert tg.read_table(file("a;b\n1.234;2,5\n900;3\n"))["a"].tolist() == [1234, 900]

@@ -126,14 +126,18 @@ class SimulatedTrials:
         return self._summary.copy()
 
     def overview(self, *quantities: str) -> pd.DataFrame:
-        """One row for each scenario: each mean with its error, and the pool's support for it."""
+        """One row for each scenario: each mean with its error, and the pool's support for it.
+
+        The hazard ratio also gets its median, and the limits that hold 95% of trials.
+        """
         for name in quantities:
             self._check_quantity(name)
-        wide = self._summary.pivot(index="scenario", columns="quantity", values=["mean", "mc_se"])
+        figures = ["mean", "mc_se", "median", "lower", "upper"]
+        wide = self._summary.pivot(index="scenario", columns="quantity", values=figures)
         columns = {
-            name + suffix: wide[figure, name]
+            name if figure == "mean" else f"{name}_{figure}": wide[figure, name]
             for name in quantities or self._summary["quantity"].unique()
-            for figure, suffix in (("mean", ""), ("mc_se", "_mc_se"))
+            for figure in figures[: None if name == "hazard_ratio" else 2]
         }
         table = pd.DataFrame(columns, pd.Index(self.scenarios, name="scenario"))
         return table.join(pd.DataFrame(self.record["pools"]).T).reset_index()

@@ -9,7 +9,7 @@ from tgisim.base.errors import InputError
 from tgisim.data import Patients, TrialData, convert_time
 from tgisim.diagnostics._groups import RESPONSE_GROUPS, groups_of
 from tgisim.diagnostics._results.patients import FirstLook
-from tgisim.diagnostics._screening import outcome_columns
+from tgisim.diagnostics._screening import baseline_covariates
 from tgisim.prognostic import baseline_table
 from tgisim.survival import SurvivalAnalysis, analyse_survival
 from tgisim.trial import recist
@@ -65,8 +65,8 @@ def first_look(
                 f"The landmark must be above 0 and within follow-up, not {landmark:g}."
             )
         by_response = _by_response(data, landmark)
-    outcomes = [*outcome_columns(patients), *patients.columns.intersection([by or "arm"])]
-    covariates = patients.drop(columns=outcomes).assign(baseline_size=baseline)
+    shown = baseline_covariates(patients).columns.drop(by or "arm", errors="ignore")
+    covariates = patients[shown].assign(baseline_size=baseline)
     if len(labels) > 1:
         covariates["group"] = pd.Categorical(groups, labels)
     return FirstLook(

@@ -41,7 +41,7 @@ def diagnostics_of(fit: Fit, copies: Replicates, seed: int) -> Diagnostics:
     if model.baseline_is_measured:
         scans.loc[scans["time"] == 0, ["iwres", *errors]] = np.nan
     etas = fit.individuals[[f"eta_{name}" for name in model.random_effects]]
-    covariates = baseline_covariates(fit)
+    covariates = baseline_covariates(fit.data.patients)
     events = _event_residuals(fit, copies, seed)
     martingales = events.pivot(index="id", columns="hazard", values="martingale")
     effects = etas.join(martingales.add_prefix("martingale_"))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from tgisim.data import as_labels
-from tgisim.fitting import Fit
 
 _MOST_LEVELS = 30
 _FEW_VALUES = 5
@@ -27,9 +26,9 @@ def outcome_columns(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def baseline_covariates(fit: Fit) -> pd.DataFrame:
-    """The patients' columns that are neither outcomes nor names."""
-    table, columns = fit.data.patients, {}
+def baseline_covariates(table: pd.DataFrame) -> pd.DataFrame:
+    """The patients' columns that are neither outcomes, names nor dates."""
+    columns = {}
     for name in table.columns.drop(outcome_columns(table)):
         column = as_labels(table[name]) if name == "arm" else typed(table[name])
         if column.nunique() > 1 and (column.dtype == float or column.nunique() <= _MOST_LEVELS):

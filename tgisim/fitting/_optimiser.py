@@ -150,16 +150,17 @@ def maximise(
             return Maximum(theta, BROKEN, rounds, noise)
         noise = objective.noise(first)
         negligible = max(4 * noise, tolerance)
+        many = len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws
+        # With many parameters the noise is worth several units, which a flat ridge can hide behind.
+        on_trust = min(negligible / 2, 5 * tolerance if many else np.inf)
         theta, gain, last = climb(
-            objective, first, chunks, space.lower, RIDGE, 8, negligible / 2, secants
+            objective, first, chunks, space.lower, RIDGE, 8, on_trust, secants
         )
         if not warm or gain >= 4 * len(theta) or len(chunks) > 2 * fewest:
             marginal.adapt(last.evaluation, hasty=False)
         unsettled = marginal.problem.data.patients.index[last.evaluation.unsettled]
         enough = (
-            len(chunks) * DRAWS_PER_CHUNK >= stopping.min_draws
-            and noise < max(2 * tolerance, _NOISE_FOR_EACH * len(theta))
-            and unsettled.empty
+            many and noise < max(2 * tolerance, _NOISE_FOR_EACH * len(theta)) and unsettled.empty
         )
         if gain >= negligible:
             quiet = []

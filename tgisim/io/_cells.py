@@ -30,6 +30,7 @@ _GROUPED = {
 }
 # The minus sign, and full-width signs and digits.
 _TYPOGRAPHY = {0x2212: "-", **{code + 0xFEE0: chr(code) for code in b"+-.0123456789"}}
+_PERCENT = re.compile(r"([-+]?[\d.,]*\d)\s?%")
 _CODE = re.compile(r"[-+]?(0\d+|\d{16,})")
 
 
@@ -104,14 +105,18 @@ def typed_table(
                     f"Look for a stray {delimiter!r}, such as a decimal comma that is not in quotes."
                 )
             ledger.note(f"Column {place + 1} has no name, and is not read.")
-    numeric = {name: x for name, (_, x) in texts.items() if name.lower() not in hints.labels}
+    numeric = {
+        name: _without_percent(x, name, ledger)
+        for name, (_, x) in texts.items()
+        if name.lower() not in hints.labels
+    }
     own = {name: _evidence(x, delimiter) for name, x in numeric.items()}
     marks = set(filter(None, own.values()))
     for name, (codes, stripped) in texts.items():
         with problems.collect():
             if name in numeric:
                 mark = hints.decimal or own[name] or (min(marks) if len(marks) == 1 else None)
-                stripped = _with_points(stripped, mark, delimiter, columns[name], name, ledger)
+                stripped = _with_points(numeric[name], mark, delimiter, columns[name], name, ledger)
             elif all(text.endswith(".0") or text in missing for text in stripped):
                 stripped = [re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in stripped]
             if name in numeric and all(x in MISSING or is_plain_number(x) for x in stripped):
@@ -136,6 +141,14 @@ def _labels(
     if name.lower() in hints.coded and (distinct := pd.Index(texts, object)).is_unique:
         return pd.Series(pd.Categorical.from_codes(codes, distinct), rows)
     return pd.Series(np.array([*texts, None], object)[codes], rows, object, copy=False)
+
+
+def _without_percent(texts: list[str], name: str, ledger: Ledger) -> list[str]:
+    """Drop percent signs, unless some numbers lack one and so may be fractions."""
+    if not any(map(_PERCENT.fullmatch, texts)) or any(_PERCENT.fullmatch(f"{x}%") for x in texts):
+        return texts
+    ledger.note(f"{name}: percentages are read as their numbers, so 10% is 10.")
+    return [match[1] if (match := _PERCENT.fullmatch(text)) else text for text in texts]
 
 
 def _evidence(texts: Sequence[str], delimiter: str | None) -> str | None:

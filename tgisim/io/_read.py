@@ -41,6 +41,8 @@ def read_json(path: Path, *, kind: str, newest: int) -> dict[str, Any]:
 
 def read_table(source: Source, *, encoding: str | None = None) -> pd.DataFrame:
     """A table from a file, or a copy of a DataFrame. An `Input` chooses its rows and columns."""
+    if as_input(source).time_unit is not None:
+        raise InputError("This table is read as it stands, so it takes no time unit of its own.")
     return load(as_input(source), (), encoding, Ledger())
 
 

@@ -1,5 +1,6 @@
 """A cohort's outcomes, checked."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def patient_table(
         if unit not in (None, data.time_unit):
             raise InputError(f"These patients' times are in {data.time_unit}s, not {unit}s.")
         return patients_of(data).rename(columns=str), data.time_unit
-    table = read_table(data)
+    table = read_table(replace(data, time_unit=None) if isinstance(data, Input) else data)
     if not len(table):
         raise InputError("The table has no rows.")
     unit = (isinstance(data, Input) and data.time_unit) or unit

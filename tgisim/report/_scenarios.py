@@ -14,14 +14,13 @@ _MEANS = ("duration", "screened", r"(efficacy|futility)_look\d+", "success_.*(?<
 
 def scenario_section(trials: SimulatedTrials) -> Section:
     """The operating characteristics, in a row for each scenario."""
-    summary = trials.summary().set_index(["quantity", "scenario"]).sort_index()
     overview = trials.overview().set_index("scenario")
     columns: dict[Any, pd.Series] = {}
     if "success" in overview:
         columns |= {"success": overview["success"], "mc_se": overview["success_mc_se"]}
     if "hazard_ratio" in overview:
-        ratio = summary.loc["hazard_ratio"]
-        columns |= {"hazard_ratio": ratio["median"], **ratio[["lower", "upper"]]}
+        columns["hazard_ratio"] = overview["hazard_ratio_median"]
+        columns |= {end: overview[f"hazard_ratio_{end}"] for end in ("lower", "upper")}
     for pattern in _MEANS:
         columns |= {name: x for name, x in overview.items() if re.fullmatch(pattern, str(name))}
     table = pd.DataFrame(columns, overview.index).join(pd.DataFrame(trials.record["pools"]).T)

@@ -1,5 +1,6 @@
 """tgisim prognosis."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -136,7 +137,8 @@ def read_cohort(
     layout = any((reading.subjects, reading.endpoint, reading.reader))
     if layout and time_unit is None:
         raise InputError("Give --time-unit: day, week, month or year.")
-    layout = layout or (needed == "time" and find_column(read_table(table), "time") is None)
+    if needed == "time" and not layout:
+        layout = find_column(read_table(replace(table, time_unit=None)), "time") is None
     return reading.read(file, time_unit, control) if layout and time_unit else table
 
 

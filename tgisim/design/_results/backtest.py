@@ -8,8 +8,8 @@ from typing import Any, final
 
 import pandas as pd
 
-from tgisim.base.display import notebook_html
-from tgisim.design._results.base import as_text, save_result
+from tgisim.base.display import AbstractShown, Parts
+from tgisim.design._results.base import save_result
 from tgisim.design._results.forecast import Forecast
 
 _FIGURES = {"": "median", "_lower": "lower_90", "_upper": "upper_90"}
@@ -17,7 +17,7 @@ _FIGURES = {"": "median", "_lower": "lower_90", "_upper": "upper_90"}
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Backtest:
+class Backtest(AbstractShown):
     """The result of `backtest_forecast`.
 
     Attributes
@@ -33,11 +33,8 @@ class Backtest:
     hazard_ratio: float
     target_date: float
 
-    def _repr_html_(self) -> str:
-        return notebook_html(*self.answer, self.to_frame())
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.answer, as_text(self.to_frame().set_index("date"))])
+    def _parts(self) -> Parts:
+        return [*self.answer, self.to_frame()]
 
     @property
     def answer(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""How these results print and are saved."""
+"""How these results are saved."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +10,6 @@ from tgisim.base.plain import plain
 from tgisim.io import claim_folder, write_csv, write_json
 
 _FORMAT = 1
-
-
-def as_text(table: pd.DataFrame) -> str:
-    """A table with numbers to four figures."""
-    return table.to_string(float_format="{:.4g}".format, na_rep="")
 
 
 def save_result(

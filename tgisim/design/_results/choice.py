@@ -6,14 +6,14 @@ from typing import Any, final
 
 import pandas as pd
 
-from tgisim.base.display import notebook_html
-from tgisim.design._results.base import as_text, save_result
+from tgisim.base.display import AbstractShown, Parts
+from tgisim.design._results.base import save_result
 from tgisim.trial import Design
 
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DesignChoice:
+class DesignChoice(AbstractShown):
     """The design that a search chose.
 
     Attributes
@@ -35,11 +35,8 @@ class DesignChoice:
     search: pd.DataFrame
     seed: int
 
-    def _repr_html_(self) -> str:
-        return notebook_html(self.answer, self.summary)
-
-    def __repr__(self) -> str:
-        return f"{self.answer}\n{as_text(self.summary.set_index('quantity')[['mean', 'mc_se', 'median']])}"
+    def _parts(self) -> Parts:
+        return [self.answer, self.summary[["quantity", "mean", "mc_se", "median"]]]
 
     @property
     def answer(self) -> str:

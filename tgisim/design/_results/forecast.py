@@ -8,10 +8,10 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.campaign import summarise
 from tgisim.data import TrialData, column_numbers, convert_time
-from tgisim.design._results.base import as_text, save_result
+from tgisim.design._results.base import save_result
 from tgisim.fitting import Fit
 
 _LEVELS = {"lower_95": 0.025, "lower_90": 0.05, "median": 0.5, "upper_90": 0.95, "upper_95": 0.975}
@@ -19,7 +19,7 @@ _LEVELS = {"lower_95": 0.025, "lower_90": 0.05, "median": 0.5, "upper_90": 0.95,
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Forecast:
+class Forecast(AbstractShown):
     """The result of `forecast`.
 
     Attributes
@@ -46,11 +46,8 @@ class Forecast:
     n_draws: int
     seed: int
 
-    def _repr_html_(self) -> str:
-        return notebook_html(*self.answer, self.to_frame())
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.answer, as_text(self.to_frame().set_index("quantity"))])
+    def _parts(self) -> Parts:
+        return [*self.answer, self.to_frame()]
 
     @property
     def answer(self) -> list[str]:

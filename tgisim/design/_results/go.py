@@ -9,11 +9,11 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from tgisim.base.display import notebook_html
+from tgisim.base.display import AbstractShown, Parts
 from tgisim.base.errors import InputError
 from tgisim.campaign import summarise
 from tgisim.data import TrialData
-from tgisim.design._results.base import as_text, save_result
+from tgisim.design._results.base import save_result
 from tgisim.fitting import Fit
 
 _PLAN = ["patients_per_arm", "follow_up"]
@@ -60,7 +60,7 @@ class GoRule:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GoNoGo:
+class GoNoGo(AbstractShown):
     """The result of `go_no_go`.
 
     Attributes
@@ -76,11 +76,8 @@ class GoNoGo:
     data: TrialData
     fit: Fit
 
-    def _repr_html_(self) -> str:
-        return notebook_html(*self.answer, self.to_frame())
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.answer, as_text(self.table)])
+    def _parts(self) -> Parts:
+        return [*self.answer, self.to_frame()]
 
     @property
     def answer(self) -> list[str]:
@@ -133,7 +130,7 @@ class GoNoGo:
 
 @final
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GoRates:
+class GoRates(AbstractShown):
     """The result of `calibrate_go_rule`: each small trial's three measures, in `trials`."""
 
     trials: pd.DataFrame
@@ -142,11 +139,8 @@ class GoRates:
     time_unit: str
     seed: int
 
-    def _repr_html_(self) -> str:
-        return notebook_html(*self.answer, self.to_frame())
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.answer, as_text(self.to_frame().set_index([*_PLAN, "measure"]))])
+    def _parts(self) -> Parts:
+        return [*self.answer, self.to_frame()]
 
     @property
     def answer(self) -> list[str]:
