@@ -183,8 +183,8 @@ def trial_of(**columns):
 
 
 def test_the_first_look_leaves_names_out_of_its_baseline_table():
-    look = first_look(trial_of(usubjid=[f"01-{n}" for n in range(70)], age=np.arange(70)))
-    assert {"age", "usubjid"} & set(look.baseline["variable"]) == {"age"}
+    look = first_look(trial_of(name=[f"01-{n}" for n in range(70)], age=np.arange(70)))
+    assert {"age", "name"} & set(look.baseline["variable"]) == {"age"}
 
 
 def test_thirds_of_large_numbers_have_names_of_their_own():

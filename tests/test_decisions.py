@@ -29,7 +29,8 @@ DESIGN = tg.Design(
 
 @pytest.fixture(scope="module")
 def trial():
-    return tg.simulate(CONSTANT, DESIGN.replace(loss_per_year=0.2), replicates=1).trial(0)
+    design = DESIGN.replace(loss_per_year=0.2)
+    return tg.simulate(CONSTANT, design, replicates=1, keep_patients=True).trial(0)
 
 
 def test_completing_keeps_the_past_and_draws_the_rest(trial):
@@ -168,34 +169,38 @@ def test_a_blinded_trial_forecasts_its_dates_and_no_verdict(trial):
     assert dates[0] == pytest.approx(dates[1], abs=0.1)
 
 
-def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path):
-    path = tg.write_study("imvigor211", tmp_path)[0]
-    path.write_text(path.read_text().replace("patients = 900", "patients = 256"))
-    study = tg.load_study(path)
-    data = study.simulate(replicates=1).trial(0)
-    data.scans.to_csv(tmp_path / "scans.csv", index=False)
-    data.patients.rename_axis("id").to_csv(tmp_path / "patients.csv")
-    cli(
-        "forecast",
-        path,
-        "--scans",
-        "scans.csv",
-        "--patients",
-        "patients.csv",
-        "--date",
-        700,
-        "--out",
-        "out",
-    )
-    ratio = json.loads((tmp_path / "out" / "forecast.json").read_text())["quantities"][
-        "hazard_ratio"
-    ]
-    final = tg.analyse_trial(data, study.design).hazard_ratio
-    assert (
-        ratio["lower_95"]
-        < final
-        < ratio["upper_95"]
-        < ratio["lower_95"] + 0.12 * (900 / 256) ** 0.5
+STUDY = """
+time_unit = "month"
+[model]
+kinetics = "exponential"
+error = { proportional = 0.05 }
+parameters = { baseline = { typical = 50, sd = 0.5 }, growth = 0.02, kill = 0 }
+hazards.death = { family = "exponential", parameters = { rate = 0.2 }, links.log_size = 0 }
+[design]
+patients = 200
+arms = ["control", "active"]
+accrual = 12
+scans = { every = 2 }
+looks = [{ date = 30 }]
+"""
+
+
+def test_the_forecast_command_refits_a_dated_trial(cli, tmp_path, trial):
+    """The study's hazard is four times too high."""
+    (tmp_path / "study.toml").write_text(STUDY)
+    trial.scans.to_csv(tmp_path / "scans.csv", index=False)
+    trial.patients.rename_axis("id").to_csv(tmp_path / "patients.csv")
+    files = ["--scans", "scans.csv", "--patients", "patients.csv"]
+    cli("forecast", "study.toml", *files, "--date", 15, "--events", 120, "--out", "out")
+    date = json.loads((tmp_path / "out" / "forecast.json").read_text())["quantities"]["target_date"]
+    known = tg.as_known_at(trial, 15).patients
+    deaths, waiting = known.event.sum(), (~known.event & (known.lost == 0)).sum()
+    # An order statistic, at a rate that is as uncertain as the deaths so far leave it.
+    generator = np.random.default_rng(0)
+    rates = deaths / known.time.sum() * np.exp(generator.normal(0, deaths**-0.5, 10**5))
+    waits = -np.log1p(-generator.beta(120 - deaths, waiting - 119 + deaths, 10**5)) / rates
+    assert [date[name] - 15 for name in ("lower_90", "median", "upper_90")] == pytest.approx(
+        np.quantile(waits, [0.05, 0.5, 0.95]), rel=0.05
     )
 
 
@@ -217,9 +222,9 @@ def test_a_growth_ratio_is_recovered_and_carried_to_a_hazard_ratio(tmp_path):
     # With these labels, the single arm below needs no kernels of its own.
     arms = ["historical control", "new"]
     phase_3 = tg.Design(patients=600, arms=arms, scans=tg.Scans(every=42), follow_up=700)
-    large = tg.simulate(model(0.6), phase_3, replicates=500)
+    large = tg.simulate(model(0.6), phase_3, replicates=64, keep_patients=True)
     early = tg.simulate(
-        model(0.6), phase_3.replace(patients=80, follow_up=168), replicates=1
+        model(0.6), phase_3.replace(patients=80, follow_up=168), replicates=1, keep_patients=True
     ).trial(0)
     # The historical model's own treatment effect plays no part.
     rule = tg.GoRule(level=0.99, arms_differ_in="kill")

@@ -59,7 +59,7 @@ def test_every_kinetics_class_is_recovered(kind):
         "Gompertz": ["capacity"],
         "Simeoni": ["growth", "linear_growth"],
     }.get(kind.__name__, [])
-    recover(model, tg.Design(patients=64, scans=tg.Scans(every=40), follow_up=440), *fixed)
+    recover(model, tg.Design(patients=112, scans=tg.Scans(every=40), follow_up=440), *fixed)
 
 
 class Resistance(tg.AbstractKinetics):

@@ -65,27 +65,31 @@ def largest(terms: Iterable[Any]) -> Array:
     return functools.reduce(jnp.maximum, terms)
 
 
-def in_blocks(function: Callable[..., Tree], args: Any, n_lanes: int, block: int) -> Tree:
-    """`function(*args)` over lanes of [n_lanes, 1], worked out for a block of them at a time.
+def in_blocks(
+    function: Callable[..., Tree], args: Any, n_lanes: int, block: int, n_used: Array
+) -> Tree:
+    """`function(*args)` over lanes of [n_lanes, 1], a block at a time; 0 past those that are used.
 
     The results leave the loop as the rows of one array, as each costs XLA a few kernels to compile.
     """
+    args = spread(args, (n_lanes, 1))
+    if block == n_lanes:
+        return function(*args)
 
     @jax.jit
     def from_lane(start: Array) -> Tree:
-        whole = spread(args, (n_lanes, 1))
         return function(
-            *jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, block, -2), whole)
+            *jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, block, -2), args)
         )
 
-    def fill(rows: Array, start: Array) -> tuple[Array, None]:
-        new = jnp.concatenate([x.reshape(-1, block, 1) for x in jax.tree.leaves(from_lane(start))])
-        return lax.dynamic_update_slice_in_dim(rows, new, start, 1), None
+    def fill(index: Array, rows: Array) -> Array:
+        new = [x.reshape(-1, block, 1) for x in jax.tree.leaves(from_lane(index * block))]
+        return lax.dynamic_update_slice_in_dim(rows, jnp.concatenate(new), index * block, 1)
 
-    starts = np.arange(0, n_lanes, block, dtype=np.uint32)
-    leaves, structure = jax.tree.flatten(from_lane.eval_shape(starts[0]))
+    leaves, structure = jax.tree.flatten(from_lane.eval_shape(n_used))
     ends = np.cumsum([leaf.size // block for leaf in leaves])
-    rows, _ = lax.scan(fill, jnp.zeros((ends[-1], n_lanes, 1), leaves[0].dtype), starts)
+    rows = jnp.zeros((ends[-1], n_lanes, 1), leaves[0].dtype)
+    rows = lax.fori_loop(jnp.zeros_like(n_used), n_used // block, fill, rows)
     parts = zip(jnp.split(rows, ends[:-1]), leaves, strict=True)
     return jax.tree.unflatten(structure, [x.reshape(*a.shape[:-2], n_lanes, 1) for x, a in parts])
 

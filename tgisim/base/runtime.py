@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, final
 
@@ -157,6 +157,12 @@ def run_on_cpu(
     function: Callable[..., Any], static: Hashable, *args: Any, dtype: Any = np.float64
 ) -> Any:
     """`function(static, *args)` as NumPy arrays, for work too small to be worth a GPU."""
-    device, args = find_devices("cpu")[0], as_arrays(args, dtype)
+    return map_on_cpu(function, static, [as_arrays(args, dtype)])[0]
+
+
+def map_on_cpu(function: Callable[..., Any], static: Hashable, calls: Sequence[Any]) -> list[Any]:
+    """The same for each of many lists of arrays, which are alike in shape and type."""
+    device = find_devices("cpu")[0]
     with on_device(device):
-        return jax.device_get(Compiler().kernel(function, static, device, *args)(*args))
+        kernel = Compiler().kernel(function, static, device, *calls[0])
+        return jax.tree.map(np.asarray, [kernel(*args) for args in calls])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tgisim.base.runtime import run_on_cpu
+from tgisim.base.runtime import map_on_cpu
 from tgisim.models import FAMILIES
 
 STANDARD = (
@@ -141,5 +141,5 @@ def _in_blocks(
         column.reshape(-1, ROW).take(row % (column.size // ROW), axis=0) for column in columns
     ]
     blocks = zip(*(x.reshape(-1, block, x.shape[1]) for x in arguments), strict=True)
-    results = [run_on_cpu(function, distribution, *parts) for parts in blocks]
+    results = map_on_cpu(function, distribution, list(blocks))
     return np.concatenate(results, axis=1)[:, :rows].reshape(-1, lanes, points)

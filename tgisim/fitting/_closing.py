@@ -33,17 +33,17 @@ def target_error(n_patients: int) -> float:
 
 
 def accurate_log_likelihood(
-    marginal: Marginal, values: np.ndarray, first: np.ndarray
+    marginal: Marginal, values: np.ndarray, first: np.ndarray, *, refined: bool
 ) -> tuple[float, float]:
-    """The log likelihood and its Monte Carlo error, from the `first` chunks and as many more as
-    bring that to its target."""
+    """The log likelihood and its Monte Carlo error, from the `first` chunks and, if it is to be
+    `refined`, as many more as bring that to its target."""
     by_chunk, target = first, target_error(first.shape[1]) ** 2
     while True:
         shares, total = softmax(by_chunk)
         n = len(by_chunk)
         variance = ((shares - 1 / n) ** 2).sum() * n / max(n - 1, 1)
         needed = min(int(n * variance / target), _MOST_CHUNKS, 4 * n)
-        if not needed > 1.2 * n:
+        if not (refined and needed > 1.2 * n):
             # The log of an unbiased mean is low by half its variance.
             return float((total - np.log(n)).sum() + variance / 2), float(np.sqrt(variance))
         more = marginal.log_likelihoods(values, marginal.fresh_chunks(needed - n))

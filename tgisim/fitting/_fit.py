@@ -194,7 +194,7 @@ class _Stage:
         log_likelihood, error = np.nan, np.nan
         if np.isfinite(point.log_likelihood):
             log_likelihood, error = accurate_log_likelihood(
-                marginal, values, point.evaluation.by_chunk
+                marginal, values, point.evaluation.by_chunk, refined=trouble is None
             )
         if events_only:
             log_likelihood = marginal.by_patient(
@@ -208,7 +208,8 @@ class _Stage:
                 objective, point, self.standard_errors
             )
         slopes = space.slopes(maximum.theta)
-        notes = _notes(problem, point.evaluation.lost, error, np.array(names)[unidentified])
+        noisy = trouble is None and error > 1.5 * target_error(len(problem.data.patients))
+        notes = _notes(problem, point.evaluation.lost, noisy, np.array(names)[unidentified])
         with np.errstate(all="ignore"):
             individuals = individual_estimates(marginal, model, point.evaluation, at_mode)
         self.closing_seconds += time.perf_counter() - self.machine.compiler.seconds - started
@@ -306,9 +307,7 @@ def _extreme_effects(model: Model, problem: Problem) -> str | None:
     return None
 
 
-def _notes(
-    problem: Problem, lost: float, error: float, unidentified: np.ndarray
-) -> tuple[str, ...]:
+def _notes(problem: Problem, lost: float, noisy: bool, unidentified: np.ndarray) -> tuple[str, ...]:
     data, notes = problem.data, []
     if len(data.left_out):
         reasons = data.left_out.groupby("reason")["id"].agg(
@@ -324,7 +323,7 @@ def _notes(
         notes.append(
             f"{lost:.0%} of the draws overflowed or could not be solved, and count as impossible."
         )
-    if error > 1.5 * target_error(len(data.patients)):
+    if noisy:
         notes.append(
             "Rare draws carry much of some patients' likelihood, so -2 log-likelihood may be too high "
             "by several times its Monte Carlo SE. Look for random effects that trade off, and drop one."

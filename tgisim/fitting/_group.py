@@ -87,6 +87,9 @@ class Group:
         self.copies = Copies.one_each(len(order))
         self.organs = subjects.organs[: self.n_slots, self.members]
         block = _CPU_BLOCK if on_cpu and n_draws > 1 else self.size
+        # Padding costs little, and lets trials of other sizes use the same compilation.
+        rounded = max(2 ** (self.size - 1).bit_length(), 8 * _CPU_BLOCK)
+        self.capacity = rounded if on_cpu and n_draws > 1 else self.size
         n_chunks = 1 if on_cpu or n_draws == 1 else _GPU_CHUNKS
         self.layout = Layout(problem.model.skeleton(), machine.solver, block, n_draws, n_chunks)
         self.load(subjects)
@@ -97,8 +100,9 @@ class Group:
     def parts(self, tree: Any) -> list[Any]:
         """A tree of [..., lanes] arrays on the device, in parts of the size that was compiled."""
         tree = as_arrays(tree, self.machine.dtype)
-        starts = range(0, len(self.copies.source), self.size)
-        parts = [jax.tree.map(lambda x, at=at: x[..., at : at + self.size], tree) for at in starts]
+        starts = np.arange(0, len(self.copies.source), self.size)[:, None]
+        lanes = starts + np.minimum(np.arange(self.capacity), self.size - 1)
+        parts = [jax.tree.map(lambda x, own=own: x.take(own, axis=-1), tree) for own in lanes]
         with on_device(self.machine.device):
             return jax.device_put(parts, self.machine.device)
 
@@ -147,15 +151,18 @@ class Group:
 
     def compile(self, values: np.ndarray) -> None:
         """Find the kernel for the loaded data."""
-        arguments = values, self.subjects[0], self.samplers[0], np.zeros(5, np.uint32)
+        arguments = values, self.subjects[0], self.samplers[0], np.zeros(6, np.uint32)
         self.kernel = self.machine.compiler.kernel(
             run_chunks, self.layout, self.machine.device, *arguments
         )
 
     def run(self, values: np.ndarray, part: int, number: int, wanted: Wanted, steps: int) -> Any:
-        """One call of the kernel: its first fields on the host, and the whole on the device."""
-        key = np.array([*self.machine.seed, number, wanted, steps], np.uint32)
+        """One call of the kernel: its first fields, and a function that fetches the whole."""
+        key = np.array([*self.machine.seed, number, wanted, steps, self.size], np.uint32)
         with on_device(self.machine.device):
             chunk, placement = self.kernel(values, self.subjects[part], self.samplers[part], key)
-        # Only what every caller reads is fetched now.
-        return jax.device_get(chunk[: 3 if wanted == Wanted.SCORES else 1]), (chunk, placement)
+        first = self._fetch(chunk[: 3 if wanted == Wanted.SCORES else 1])
+        return first, lambda: self._fetch((chunk, placement))
+
+    def _fetch(self, tree: Any) -> Any:
+        return jax.tree.map(lambda x: x[..., : self.size], jax.device_get(tree))

@@ -127,8 +127,8 @@ def run_chunks(
 ) -> tuple[Chunk, Placement]:
     """`layout.n_chunks` chunks, as a first axis.
 
-    `key` holds the seed's two words, the first chunk's number, what is `Wanted`, and the solver's
-    step limit.
+    `key` holds the seed's two words, the first chunk's number, what is `Wanted`, the solver's
+    step limit, and the number of subjects that are not padding.
     """
     subjects, (frame, mixture) = jax.tree.map(lambda x: x[..., None], (subjects, sampler))
     n_effects, n_slots, n_subjects, _ = frame.linear.shape
@@ -154,7 +154,7 @@ def run_chunks(
         inputs = (direct, *maps, mixture, shifts, spare[0, 0], subjects._replace(covariates={}))
         work = functools.partial(_block, layout, names, key[3], key[4].astype(values.dtype))
         log_mean, picked, d_direct, own_log_mean, sums = in_blocks(
-            work, inputs, n_subjects, layout.block
+            work, inputs, n_subjects, layout.block, key[5]
         )
         moments, squared_weights, lost, events = _unpack(*sums)
         at = frame.precision, linear, prior_factor, centre, stretch

@@ -40,8 +40,8 @@ class Evaluation:
     """[classes, patients]: the sum of the squares of the patient's normalised weights."""
     class_probabilities: np.ndarray
     copies: list[Copies]
-    on_device: list[list[list[tuple[Chunk, Placement]]]]
-    """The kernels' results by group, part and call."""
+    on_device: list[list[list[Callable[[], tuple[Chunk, Placement]]]]]
+    """What fetches the kernels' results by group, part and call."""
 
     @property
     def sample_size(self) -> np.ndarray:
@@ -248,7 +248,7 @@ class Marginal:
 def _fetched(on_device: Any) -> list[tuple[Chunk, Placement]]:
     return [
         _joined([(_joined([chunk for chunk, _ in part], 0), part[0][1]) for part in parts], -1)
-        for parts in jax.device_get(on_device)
+        for parts in jax.tree.map(operator.call, on_device)
     ]
 
 
