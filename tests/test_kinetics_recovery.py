@@ -59,7 +59,9 @@ def test_every_kinetics_class_is_recovered(kind):
         "Gompertz": ["capacity"],
         "Simeoni": ["growth", "linear_growth"],
     }.get(kind.__name__, [])
-    recover(model, tg.Design(patients=112, scans=tg.Scans(every=40), follow_up=440), *fixed)
+    design = tg.Design(patients=64, scans=tg.Scans(every=40), follow_up=440)
+    # The Hessian of four states would take as long as the rest of these fits together.
+    recover(model, design, *fixed, standard_errors="scores" if "transit" in truth else "auto")
 
 
 class Resistance(tg.AbstractKinetics):

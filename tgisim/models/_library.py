@@ -284,7 +284,10 @@ class Simeoni(_AbstractCompartments):
 
     def vector_field(self, time: Array, state: State, params: Params, exposure: Array) -> State:
         ratio = params["growth"] * self.size(state, params) / params["linear_growth"]
-        growth = params["growth"] * jnp.exp(-jnp.logaddexp(0, 20 * floored_log(ratio)) / 20)
+        # jnp.logaddexp would call log1p, which XLA does not vectorise on a CPU.
+        log = floored_log(ratio)
+        slowing = jnp.maximum(log, 0) + jnp.log(1 + jnp.exp(-20 * jnp.abs(log))) / 20
+        growth = params["growth"] * jnp.exp(-slowing)
         damage, transit = params["kill"] * exposure * state[0], params["transit"]
         return (
             growth * state[0] - damage,
