@@ -1,7 +1,11 @@
 """Running units: on this machine's threads and GPUs, or on a Dask cluster."""
 
+import ctypes
+import functools
 import itertools
+import os
 import pickle
+import platform
 import queue
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
@@ -12,6 +16,7 @@ from tgisim.base.runtime import Compiler, count_threads, find_devices
 from tgisim.campaign._campaign import Chunk, Unit
 
 _IN_FLIGHT_PER_WORKER = 3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Job(Protocol):
@@ -106,4 +111,14 @@ def run_on_cluster(job: Job, units: Iterable[Unit], client: Any, device: str) ->
 
 
 def _run_on_worker(job: Job, unit: tuple[str, int, int], device: str) -> Chunk:
+    _keep_scratch_memory()
     return job.run(Unit(*unit), find_devices(device)[0], Compiler())
+
+
+@functools.cache
+def _keep_scratch_memory() -> None:
+    """Dask's setting makes glibc unmap a kernel's scratch memory after every call, at a fifth of its time."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        # These are the largest values that glibc would choose by itself.
+        for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
+            ctypes.CDLL(None).mallopt(option, size)
