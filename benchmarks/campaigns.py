@@ -20,10 +20,10 @@ REPLICATES = 16_384
 
 
 def measure() -> list[Row]:
-    """Both against a run in memory on two threads."""
+    """Both against a run in memory on two threads, as the medians of runs taken in turn."""
     study = tg.load_study("imvigor211")
 
-    def rate(repeats: int = 1, **options: object) -> float:
+    def rate(**options: object) -> float:
         options = {
             "replicates": REPLICATES,
             "device": "cpu",
@@ -31,9 +31,7 @@ def measure() -> list[Row]:
             "progress": False,
             **options,
         }
-        return (
-            REPLICATES * study.design.patients / seconds(lambda: study.simulate(**options), repeats)
-        )
+        return REPLICATES * study.design.patients / seconds(lambda: study.simulate(**options), 1)
 
     study.simulate(replicates=1, device="cpu")
     in_memory, saved = [], []
@@ -49,7 +47,7 @@ def measure() -> list[Row]:
     }
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         rate(client=client, replicates=1024)
-        on_cluster = rate(2, client=client)
+        beside, on_cluster = zip(*((rate(), rate(client=client)) for _ in range(5)), strict=True)
     return [
         row(
             "Saving every chunk, against none",
@@ -60,8 +58,8 @@ def measure() -> list[Row]:
         ),
         row(
             "Two Dask workers, against two threads",
-            on_cluster,
-            sorted(in_memory)[1],
+            sorted(on_cluster)[2],
+            sorted(beside)[2],
             "patients/s",
             0.8,
         ),

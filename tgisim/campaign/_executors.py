@@ -117,7 +117,7 @@ def _run_on_worker(job: Job, unit: tuple[str, int, int], device: str) -> Chunk:
 
 @functools.cache
 def _keep_scratch_memory() -> None:
-    """Dask's setting makes glibc unmap a kernel's scratch memory after every call, at a fifth of its time."""
+    """Dask's setting makes glibc unmap a kernel's scratch memory after every call, which is slow."""
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
         # These are the largest values that glibc would choose by itself.
         for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
