@@ -1,11 +1,13 @@
 """A sweep's tables."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tgisim.base.runtime import count_threads
 from tgisim.data import DAYS
 from tgisim.extrapolation._curve import SurvivalCurve
 from tgisim.extrapolation._fitted import FittedModel
@@ -101,8 +103,8 @@ def estimates_table(
 
     points = dict(zip(fits, models[outcomes.names].to_numpy(float), strict=True))
     control, rows = next(iter(fits))[1], {}
-    # One model at a time, since every model's draws together need not fit in memory.
-    for model in dict.fromkeys(model for model, _ in fits):
+
+    def add_rows(model: str) -> None:
         curves = curves_of(
             {key: fit for key, fit in fits.items() if key[0] == model}, reporting, draw
         )
@@ -122,6 +124,10 @@ def estimates_table(
                 for name, figures in zip(outcomes.names, with_interval(part), strict=True)
                 if not np.isnan(figures[0])
             ]
+
+    # A few models at a time, since every model's draws together need not fit in memory.
+    with ThreadPoolExecutor(min(count_threads(None), 4)) as pool:
+        list(pool.map(add_rows, dict.fromkeys(model for model, _ in fits)))
     columns = ["model", "arm", "quantity", "estimate", "lower", "upper"]
     return pd.DataFrame([row for key in fits for row in rows.get(key, ())], columns=columns)
 
