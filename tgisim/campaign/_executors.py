@@ -111,13 +111,17 @@ def run_on_cluster(job: Job, units: Iterable[Unit], client: Any, device: str) ->
 
 
 def _run_on_worker(job: Job, unit: tuple[str, int, int], device: str) -> Chunk:
-    _keep_scratch_memory()
+    _configure_worker()
     return job.run(Unit(*unit), find_devices(device)[0], Compiler())
 
 
 @functools.cache
-def _keep_scratch_memory() -> None:
-    """Dask's setting makes glibc unmap a kernel's scratch memory after every call, which is slow."""
+def _configure_worker() -> None:
+    from distributed import get_worker
+
+    # Otherwise each worker's XLA starts a thread for every core, and their busy waiting slows all.
+    os.environ.setdefault("PJRT_NPROC", str(get_worker().state.nthreads))
+    # Dask's setting makes glibc unmap a kernel's scratch memory after every call.
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
         # These are the largest values that glibc would choose by itself.
         for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
