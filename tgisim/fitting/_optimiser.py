@@ -24,6 +24,8 @@ _WARM_UP_CHUNKS = 4
 _MOST_ROUGH_ROUNDS = 80
 _LONGEST_STEP = 1.0
 _REMEMBERED_STEPS = 12
+# With more parameters than this, remembered steps make a fit stop short on its flat ridges.
+_FEW_PARAMETERS = 20
 _HOPELESS = -1e3
 # With this much noise for each parameter, the mean of two rounds is off by about an eighth of an SE.
 _NOISE_FOR_EACH = 0.03
@@ -140,7 +142,7 @@ def maximise(
         )
     fewest = max(marginal.fewest_chunks, 2)
     n_chunks, quiet, noise = fewest, [], np.inf  # type: ignore[var-annotated]
-    secants: Secants = deque(maxlen=_REMEMBERED_STEPS)
+    secants: Secants = deque(maxlen=_REMEMBERED_STEPS * (len(theta) <= _FEW_PARAMETERS))
     while rounds < stopping.max_rounds:
         rounds += 1
         tick(1)
